@@ -1,7 +1,8 @@
 //! Running the benchmark tools, in a guest or on the host, and relaying what they print.
 
 use std::collections::BTreeMap;
-use std::io::{BufRead, BufReader, Read};
+use std::io::Read;
+use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
@@ -9,6 +10,8 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::ioctl_fionread;
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
 use super::protocol::Reply;
@@ -22,6 +25,8 @@ use crate::sys::wire::Wire;
 const MAX_CHUNK_BYTES: usize = 16 << 10;
 /// Seldom, because each look wakes the guest that is being measured.
 const POLL: Duration = Duration::from_secs(1);
+/// cyclictest prints a report in four writes, and each message interrupts the guest once.
+const STDERR_GATHERING: Duration = Duration::from_millis(200);
 /// How long a tool gets for its summary once it is told to stop.
 const STOP_PATIENCE: Duration = Duration::from_secs(12);
 /// Where the kernel keeps the worst case of `rtla timerlat hist`, in µs.
@@ -115,12 +120,15 @@ impl Running {
             .process_group(0)
             .spawn()
             .with_context(|| format!("cannot run {}; is it installed there?", words[0]))?;
-        relay(child.stdout.take(), sender.clone(), move |text| {
-            Reply::Stdout { vcpu, text }
-        });
-        relay(child.stderr.take(), sender.clone(), move |text| {
-            Reply::Stderr { vcpu, text }
-        });
+        let stdout = move |text| Reply::Stdout { vcpu, text };
+        let stderr = move |text| Reply::Stderr { vcpu, text };
+        relay(child.stdout.take(), None, sender.clone(), stdout);
+        relay(
+            child.stderr.take(),
+            Some(STDERR_GATHERING),
+            sender.clone(),
+            stderr,
+        );
         Ok(Self {
             tool,
             vcpu,
@@ -195,20 +203,36 @@ impl Drop for Running {
     }
 }
 
+/// With `gathering`, what comes within that time of a first byte goes in one message.
 fn relay(
-    pipe: Option<impl Read + Send + 'static>,
+    pipe: Option<impl Read + AsFd + Send + 'static>,
+    gathering: Option<Duration>,
     sender: Sender<Reply>,
     wrap: impl Fn(String) -> Reply + Send + 'static,
 ) {
-    let Some(pipe) = pipe else { return };
+    let Some(mut pipe) = pipe else { return };
     thread::spawn(move || {
-        let mut pipe = BufReader::with_capacity(MAX_CHUNK_BYTES, pipe);
-        while let Ok(chunk @ [_, ..]) = pipe.fill_buf() {
-            let (length, text) = (chunk.len(), String::from_utf8_lossy(chunk).into_owned());
-            pipe.consume(length);
+        let mut chunk = [0; MAX_CHUNK_BYTES];
+        loop {
+            if let Some(gathering) = gathering {
+                gather(&pipe, gathering);
+            }
+            let Ok(length @ 1..) = pipe.read(&mut chunk) else {
+                break;
+            };
+            let text = String::from_utf8_lossy(&chunk[..length]).into_owned();
             if sender.send(wrap(text)).is_err() {
                 break;
             }
         }
     });
+}
+
+/// Waits for a byte, and then for more, unless the pipe is closed or has a full message.
+fn gather(pipe: &impl AsFd, gathering: Duration) {
+    let mut watched = [PollFd::new(pipe, PollFlags::IN)];
+    let is_open = poll(&mut watched, None).is_ok() && watched[0].revents() == PollFlags::IN;
+    if is_open && ioctl_fionread(pipe).is_ok_and(|bytes| bytes < MAX_CHUNK_BYTES as u64) {
+        thread::sleep(gathering);
+    }
 }
