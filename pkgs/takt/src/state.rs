@@ -10,9 +10,9 @@ use serde::de::DeserializeOwned;
 use crate::model::plan::{Guest, Plan};
 use crate::model::trial::GateState;
 use crate::model::versioned::{self, Versioned};
-use crate::sys::{Machine, files, is_absent, nixos};
+use crate::sys::warning::warn_on_error;
+use crate::sys::{Machine, RUN_FOLDER, files, is_absent, nixos};
 
-const FOLDER: &str = "/run/takt";
 const ACTIVE_PLAN: &str = "plan.json";
 const GATE_STATE: &str = "gate.json";
 /// The plan of the system that was last switched to.
@@ -50,11 +50,11 @@ impl<'a> RunState<'a> {
     }
 
     fn path(&self, name: &str) -> PathBuf {
-        self.machine.path(FOLDER).join(name)
+        self.machine.path(RUN_FOLDER).join(name)
     }
 
     pub fn load<T: Versioned + DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
-        let path = format!("{FOLDER}/{name}");
+        let path = format!("{RUN_FOLDER}/{name}");
         // Through the machine, so that a snapshot holds it.
         parse(Path::new(&path), self.machine.read(&path))
     }
@@ -100,9 +100,7 @@ impl<'a> RunState<'a> {
                 nixos::protect(self.machine, &format!("guest-{name}"), &guest.runner),
                 self.keep_writable(name, guest),
             ];
-            for error in outcomes.into_iter().filter_map(Result::err) {
-                eprintln!("takt: warning: {error:#}");
-            }
+            outcomes.into_iter().for_each(warn_on_error);
         }
         self.store(ACTIVE_PLAN, plan)
     }

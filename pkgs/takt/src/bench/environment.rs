@@ -41,21 +41,3 @@ pub fn describe(machine: &Machine, plan: &Plan, guest: GuestStatus) -> Result<En
         timer_gravity: guest.timer_gravity,
     })
 }
-
-/// A hypervisor can hide its CPU flag, and then the firmware may still name it.
-pub fn is_emulated(machine: &Machine) -> Result<bool> {
-    const NAMES: [&str; 7] = [
-        "QEMU",
-        "Bochs",
-        "VMware",
-        "VirtualBox",
-        "Parallels",
-        "HVM domU",
-        "Virtual Machine",
-    ];
-    let names_one = |file: &str| {
-        let text = machine.read(format!("/sys/class/dmi/id/{file}"));
-        text.is_ok_and(|text| NAMES.iter().any(|name| text.contains(name)))
-    };
-    Ok(cpuinfo::is_emulated(machine)? || names_one("sys_vendor") || names_one("product_name"))
-}

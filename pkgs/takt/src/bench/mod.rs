@@ -33,7 +33,7 @@ use crate::model::versioned;
 use crate::sys::sched::{self, Policy};
 use crate::sys::threads::Thread;
 use crate::sys::wire::Wire;
-use crate::sys::{Machine, files};
+use crate::sys::{Machine, cpuinfo, files};
 pub use claim::is_measuring_on_host;
 use collect::{Limits, MAX_OUTPUT_BYTES};
 use counters::Counters;
@@ -310,7 +310,7 @@ fn blank_run(
         max_latency_us: place.latency(plan).max_us,
         min_duration_s: None,
         loads: loads.iter().map(|load| load.name().to_owned()).collect(),
-        emulated: environment::is_emulated(machine)?,
+        emulated: cpuinfo::is_emulated(machine)?,
         elapsed_s: 0.0,
         interruption: None,
         environment: environment::describe(machine, plan, status)?,

@@ -3,11 +3,11 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use serde::Serialize;
 
 use super::output::Output;
-use crate::inspect::snapshot::Subject;
+use super::saving;
 use crate::model::text::printable;
 use crate::model::versioned::Versioned;
 use crate::monitor::bundle::Bundle;
@@ -54,23 +54,12 @@ impl fmt::Display for Saved {
             out,
             "All of it is text, so you can read it before you send it."
         )?;
-        (self.warnings.iter()).try_for_each(|it| writeln!(out, "Warning: {}", printable(it)))
+        saving::write_warnings(out, &self.warnings)
     }
 }
 
 pub fn run(args: Args) -> Result<bool> {
-    let file = args.out.display().to_string();
-    ensure!(
-        args.out.symlink_metadata().is_err(),
-        "{file} exists; choose another name for --out"
-    );
-    if let Some(root) = args.root.as_ref().filter(|it| !it.is_dir()) {
-        anyhow::bail!(
-            "{} is no folder; name the one above sys/ and proc/",
-            root.display()
-        );
-    }
-    let subject = Subject::open(args.root.as_deref())?;
+    let subject = saving::subject(args.root.as_deref(), &args.out)?;
     let plan = subject.plan(None);
     let mut bundle = Bundle::gather(&subject.machine, plan.as_ref().ok(), args.ask_guests);
     bundle
@@ -80,7 +69,7 @@ pub fn run(args: Args) -> Result<bool> {
     files::write_atomically(&args.out, &bytes)?;
     let warning = |(name, why): &(_, anyhow::Error)| format!("it lacks {name}: {why:#}");
     args.output.print(&Saved {
-        file,
+        file: args.out.display().to_string(),
         size_bytes: bytes.len(),
         holds: manifest.files,
         warnings: bundle.errors.iter().map(warning).collect(),

@@ -14,6 +14,7 @@ mod output;
 mod page;
 mod reports;
 mod robot;
+mod saving;
 mod signals;
 mod status;
 mod switch;

@@ -21,6 +21,7 @@ use crate::model::trial::Outcome;
 use crate::report::html;
 use crate::report::tour::Standings;
 use crate::state::RunState;
+use crate::sys::warning::warn_on_error;
 use crate::sys::{Machine, boot_loader, files, nixos};
 use crate::tour::visit::{self, Subject};
 use crate::tour::{self, PAGE_FILE, TOURS_FOLDER, Then, route};
@@ -140,7 +141,7 @@ pub fn run(command: Command) -> Result<bool> {
         } => start(&machine, &stages, rounds, &how).map(|()| true),
         Command::Stop => {
             let folder = tour::active(&machine).context("no tour is under way")?;
-            warn(nixos::systemctl(&["stop", "takt-tour.service"]));
+            warn_on_error(nixos::systemctl(&["stop", "takt-tour.service"]));
             finish(&machine, &folder).map(|()| true)
         }
         Command::Record { folder, name, how } => record(&machine, &folder, &name, &how),
@@ -230,9 +231,9 @@ fn step(machine: &Machine) -> Result<()> {
 fn finish(machine: &Machine, folder: &Path) -> Result<()> {
     let page = Standings::read(folder, FULL_SYSTEM)
         .and_then(|standings| html::write(&folder.join(PAGE_FILE), &html::of_tour(&standings)?));
-    warn(page);
-    warn(boot_loader::boot_once(None));
-    warn(tour::hold_until_reboot(machine));
+    warn_on_error(page);
+    warn_on_error(boot_loader::boot_once(None));
+    warn_on_error(tour::hold_until_reboot(machine));
     let ended = tour::deactivate(machine);
     // A tour that cannot be ended would come back here, so only a stage is left in any case.
     let plan = RunState::of(machine).active_plan().unwrap_or_default();
@@ -241,12 +242,6 @@ fn finish(machine: &Machine, folder: &Path) -> Result<()> {
         nixos::reboot()?;
     }
     ended
-}
-
-fn warn(outcome: Result<()>) {
-    if let Err(error) = outcome {
-        eprintln!("takt: warning: {error:#}");
-    }
 }
 
 fn record(machine: &Machine, folder: &Path, name: &str, how: &How) -> Result<bool> {

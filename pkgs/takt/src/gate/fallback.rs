@@ -9,6 +9,7 @@ use crate::model::trial::{Generation, Outcome};
 use crate::state::RunState;
 use crate::sys::boot_entry::Counter;
 use crate::sys::boot_loader::BootLoader;
+use crate::sys::warning::warn_on_error;
 use crate::sys::{Machine, nixos};
 
 /// Runs after NixOS has written the boot menu, which gives every new entry a counter
@@ -89,7 +90,7 @@ impl Gate<'_> {
         };
         if has_failed {
             if let Some(entry) = &staged {
-                super::warn(
+                warn_on_error(
                     self.record_unseen_failure(&nixos::generation_of(self.machine, &entry.system)),
                 );
             }

@@ -20,6 +20,7 @@ use crate::model::trial::{GateState, Generation, Outcome, Trial};
 use crate::state::RunState;
 use crate::sys::boot_entry::Counter;
 use crate::sys::boot_loader::BootLoader;
+use crate::sys::warning::warn_on_error;
 use crate::sys::{Machine, nixos};
 pub use fallback::stage;
 use history::History;
@@ -75,13 +76,6 @@ fn is_kept(machine: &Machine, loader: &BootLoader, system: &Path) -> bool {
     last_good.is_some_and(|it| it.system == system) || History::read(machine).has_kept(system)
 }
 
-/// For a step whose failure must not keep the gate from its next one.
-fn warn(outcome: Result<()>) {
-    if let Err(error) = outcome {
-        eprintln!("takt: warning: {}", printable(&format!("{error:#}")));
-    }
-}
-
 impl<'a> Gate<'a> {
     pub fn new(
         machine: &'a Machine,
@@ -108,24 +102,24 @@ impl<'a> Gate<'a> {
         if is_kept(self.machine, &self.loader, &self.booted.system) {
             // First, so that no trouble below holds up the plant.
             self.announce(Outcome::Kept, "it passed its trial in an earlier boot")?;
-            warn(self.close_interrupted_trials());
-            warn(self.bless().and_then(|()| self.save_as_last_good()));
+            warn_on_error(self.close_interrupted_trials());
+            warn_on_error(self.bless().and_then(|()| self.save_as_last_good()));
             // The boot loader's installer calls takt, which takes the lock.
             drop(lock);
-            warn(self.finish_rollback());
+            warn_on_error(self.finish_rollback());
             return Ok(true);
         }
 
         self.announce(Outcome::OnTrial, "starting")?;
-        warn(self.close_interrupted_trials());
+        warn_on_error(self.close_interrupted_trials());
         let mut trial = self.trial_of_this_boot();
-        warn(History::read(self.machine).store(&trial));
-        warn(self.ensure_counted());
+        warn_on_error(History::read(self.machine).store(&trial));
+        warn_on_error(self.ensure_counted());
         drop(lock);
 
         let judgement = self
             .actions
-            .judge(&|detail| warn(self.report_progress(detail)));
+            .judge(&|detail| warn_on_error(self.report_progress(detail)));
         let _lock = self.state.lock()?;
         // The deadline may have come first.
         if self.decision()?.is_some() {
@@ -150,7 +144,7 @@ impl<'a> Gate<'a> {
         if self.decision()?.is_some() || is_kept(self.machine, &self.loader, &self.booted.system) {
             return Ok(());
         }
-        warn(self.close_interrupted_trials());
+        warn_on_error(self.close_interrupted_trials());
         let mut trial = self.trial_of_this_boot();
         trial.reasons = vec![reason.to_owned()];
         self.reject(trial)
@@ -243,7 +237,7 @@ impl<'a> Gate<'a> {
         self.bless()?;
         trial.verdict = Outcome::Kept;
         History::read(self.machine).store(&trial)?;
-        warn(self.save_as_last_good());
+        warn_on_error(self.save_as_last_good());
         let detail = trial
             .reasons
             .first()
@@ -255,11 +249,11 @@ impl<'a> Gate<'a> {
         // The counter first, so that a cut cannot leave a rejected system with tries.
         let fallback = self.prepare_fallback();
         trial.verdict = Outcome::Rejected;
-        warn(History::read(self.machine).store(&trial));
+        warn_on_error(History::read(self.machine).store(&trial));
         let reasons = trial.reasons.join("; ");
         match fallback {
             Ok(last_good) => {
-                warn(self.announce(
+                warn_on_error(self.announce(
                     Outcome::Rejected,
                     &format!("{reasons}. Going back to {last_good}."),
                 ));

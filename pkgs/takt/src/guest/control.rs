@@ -12,6 +12,7 @@ use crate::model::diff::{Diff, TakesEffect};
 use crate::model::plan::{Flavor, Guest, Plan};
 use crate::model::trial::Outcome;
 use crate::state::RunState;
+use crate::sys::warning::warn;
 use crate::sys::{Machine, nixos};
 use crate::tour;
 use crate::tune::placement;
@@ -30,7 +31,7 @@ pub fn release(machine: &Machine, active: &Plan, name: &str) -> Result<()> {
     }
     // Some network drivers spread their interrupts when a link comes up.
     for error in placement::clear_isolated_cpus(machine, active) {
-        eprintln!("takt: warning: {error:#}");
+        warn(error);
     }
     ensure!(
         client::release(guest)?.released,

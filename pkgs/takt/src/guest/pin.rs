@@ -12,6 +12,7 @@ use crate::model::plan::{Guest, Plan};
 use crate::sys::qmp::Qmp;
 use crate::sys::sched::{self, Policy};
 use crate::sys::threads::{self, Thread};
+use crate::sys::warning::warn;
 use crate::sys::{Machine, wait};
 use crate::tune::placement;
 
@@ -39,7 +40,7 @@ fn pin_then_continue(machine: &Machine, plan: &Plan, name: &str, qmp: &mut Qmp) 
     if guest.flavor == Flavor::Image
         && let Err(error) = ide::enable_channels(qmp)
     {
-        eprintln!("takt: warning: the guest may not find its IDE disks: {error:#}");
+        warn(error.context("the guest may not find its IDE disks"));
     }
     if !guest.pinned {
         return qmp.execute("cont").map(drop);
@@ -57,7 +58,7 @@ fn pin_then_continue(machine: &Machine, plan: &Plan, name: &str, qmp: &mut Qmp) 
 
     // Drivers that loaded since boot may have spread their interrupts.
     for error in placement::clear_isolated_cpus(machine, plan) {
-        eprintln!("takt: warning: {error:#}");
+        warn(error);
     }
     place_helpers(machine, plan, &qemu)?;
     for (vcpu, cpu) in qemu.vcpus.iter().zip(guest.cpus.iter()) {

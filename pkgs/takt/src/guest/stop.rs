@@ -11,6 +11,7 @@ use super::taps;
 use crate::model::guest::ShutdownRequest;
 use crate::model::plan::Guest;
 use crate::sys::qmp::Qmp;
+use crate::sys::warning::warn;
 use crate::sys::{Machine, wait};
 
 /// A guest that is still booting misses the request. systemd takes eight within two
@@ -20,7 +21,7 @@ const REPEAT_AFTER: Duration = Duration::from_secs(5);
 /// `pid` is QEMU's.
 pub fn shut_down(machine: &Machine, name: &str, guest: &Guest, pid: u32) -> Result<()> {
     let note = |change: fn(&mut Ends)| {
-        Ends::update(machine, name, change).unwrap_or_else(|error| warn(&error));
+        Ends::update(machine, name, change).unwrap_or_else(warn);
     };
     note(|ends| ends.is_stopping = true);
     let timeout = Duration::from_secs(guest.shutdown.timeout_s.into());
@@ -36,7 +37,7 @@ pub fn shut_down(machine: &Machine, name: &str, guest: &Guest, pid: u32) -> Resu
     while let Some(left) = timeout.checked_sub(started.elapsed()) {
         if !has_typed {
             has_typed = request(guest).unwrap_or_else(|error| {
-                warn(&error);
+                warn(error);
                 false
             });
         }
@@ -55,10 +56,6 @@ pub fn shut_down(machine: &Machine, name: &str, guest: &Guest, pid: u32) -> Resu
     Ok(())
 }
 
-fn warn(error: &anyhow::Error) {
-    eprintln!("takt: warning: {error:#}");
-}
-
 fn monitor(guest: &Guest) -> Result<Qmp> {
     Qmp::greet(Qmp::dial(&guest.qmp_socket)?)
 }
@@ -68,7 +65,7 @@ fn request(guest: &Guest) -> Result<bool> {
     if guest.shutdown.request == ShutdownRequest::Console {
         match Shell::open(guest).and_then(|mut shell| shell.type_line("poweroff")) {
             Ok(()) => return Ok(true),
-            Err(error) => warn(&error.context("pressing the power button instead")),
+            Err(error) => warn(error.context("pressing the power button instead")),
         }
     }
     let mut qmp = monitor(guest)?;

@@ -1,7 +1,7 @@
 //! Handing cards to a guest, and every reason not to.
 
-use std::fs::File;
-use std::os::unix::fs::{OpenOptionsExt, chown};
+use std::os::unix::fs::chown;
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -9,7 +9,7 @@ use regex::Regex;
 
 use crate::model::plan::{Guest, PciDevice, Plan};
 use crate::sys::pci::{self, Device};
-use crate::sys::{Machine, network, wait};
+use crate::sys::{Machine, files, network, wait};
 
 /// Drivers that do no DMA of their own, so that VFIO accepts them in a guest's group.
 const HARMLESS_DRIVERS: [&str; 3] = [pci::VFIO_DRIVER, "pci-stub", "pcieport"];
@@ -171,15 +171,7 @@ fn host_use(machine: &Machine, guest: &Guest, device: &Device) -> Result<Option<
     Ok(None)
 }
 
-/// File systems, swap, LVM and RAID all claim their disk, and the kernel then refuses O_EXCL.
 fn is_claimed(disk: &str) -> Result<bool> {
-    let mut options = File::options();
-    options
-        .read(true)
-        .custom_flags(libc::O_EXCL | libc::O_NONBLOCK);
-    match options.open(format!("/dev/{disk}")) {
-        Ok(_) => Ok(false),
-        Err(error) if error.raw_os_error() == Some(libc::EBUSY) => Ok(true),
-        Err(error) => Err(error).context(format!("cannot tell whether the host uses /dev/{disk}")),
-    }
+    files::is_claimed(&Path::new("/dev").join(disk))
+        .with_context(|| format!("cannot tell whether the host uses /dev/{disk}"))
 }

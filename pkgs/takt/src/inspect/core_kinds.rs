@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::topology::{CPU, Cache, cpu_list};
+use super::topology::{Cache, cpu_list};
 use crate::model::cpu_set::CpuSet;
-use crate::sys::Machine;
+use crate::sys::{CPU, Machine};
 
 /// The best cores of one kind turbo up to a tenth higher than their neighbours.
 const OTHER_KIND_BELOW: f64 = 0.85;

@@ -3,9 +3,9 @@
 use serde::Serialize;
 
 use super::devices::PciDevice;
-use super::topology::{CPU, Topology, numbered};
+use super::topology::{Topology, numbered};
 use crate::model::plan::Vendor;
-use crate::sys::{Machine, cpuinfo};
+use crate::sys::{CPU, Machine, cpuinfo};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]

@@ -6,10 +6,9 @@ use serde::Serialize;
 
 use super::core_kinds;
 use crate::model::cpu_set::{CpuSet, MAX_CPUS};
-use crate::sys::Machine;
 use crate::sys::threads::field;
+use crate::sys::{CPU, Machine};
 
-pub const CPU: &str = "/sys/devices/system/cpu";
 const NODE: &str = "/sys/devices/system/node";
 
 #[derive(Debug, Default, Serialize)]

@@ -2,14 +2,14 @@
 
 use std::fs::{self, File};
 use std::io::Read;
-use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
 use super::tools::{self, Tools};
-use crate::sys::Machine;
+use crate::sys::{Machine, files};
 
 /// Where a live image has its medium and its store.
 const MEDIUM_MOUNT_POINTS: [&str; 2] = ["/iso", "/nix/.ro-store"];
@@ -217,12 +217,6 @@ pub(super) fn read_partitions(tools: &Tools, disk: &Path) -> Result<Vec<Partitio
     table.partitions.into_iter().map(partition).collect()
 }
 
-/// The kernel's own word, which also covers other mount namespaces, ZFS and Btrfs' other members.
-fn is_claimed(disk: &Path) -> bool {
-    let exclusive = (File::options().read(true).custom_flags(libc::O_EXCL)).open(disk);
-    exclusive.is_err_and(|error| error.raw_os_error() == Some(libc::EBUSY))
-}
-
 pub(super) fn survey(machine: &Machine, tools: &Tools) -> Result<Vec<Disk>> {
     let nodes = block_devices(tools)?;
     let loops: Vec<_> = (nodes.iter())
@@ -243,7 +237,7 @@ pub(super) fn survey(machine: &Machine, tools: &Tools) -> Result<Vec<Disk>> {
         };
         let path = disk.path();
         note_uses(node, &loops, &mut disk);
-        if disk.uses.is_empty() && is_claimed(&path) {
+        if disk.uses.is_empty() && files::is_claimed(&path).unwrap_or(false) {
             let claimed = "the kernel or a program holds it; reboot into the safe entry";
             disk.uses.push(claimed.into());
         }

@@ -62,6 +62,9 @@ impl Versioned for Version2<'_> {
 }
 
 impl Run {
+    /// As stored.
+    pub const MAX_BYTES: u64 = 64 << 20;
+
     /// In the oldest version that holds it, so that the takt of a system that the machine falls
     /// back to can open the run that failed.
     pub fn to_json(&self) -> Result<String> {

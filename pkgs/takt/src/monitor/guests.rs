@@ -7,10 +7,7 @@ use crate::guest::ends::Ends;
 use crate::guest::process::Qemu;
 use crate::model::plan::{Guest, Plan};
 use crate::sys::Machine;
-use crate::sys::threads::{Thread, field, unless_ended};
-
-/// USER_HZ, on every x86 kernel.
-const TICKS_PER_S: f64 = 100.0;
+use crate::sys::threads::{Thread, age_s, field, unless_ended};
 
 const UP: Metric = metric("guest_up", "Whether the guest's QEMU runs under KVM.");
 const UPTIME: Metric = metric("guest_uptime_seconds", "How long that QEMU has run.");
@@ -62,7 +59,7 @@ fn of_guest(out: &mut Exposition, machine: &Machine, name: &str, guest: &Guest) 
         let labels = &[("guest", name), ("vcpu", &index), ("cpu", &cpu)];
         unless_ended(machine, of_vcpu(out, machine, thread, labels))?;
     }
-    let uptime_s = unless_ended(machine, uptime_s(machine, qemu.pid))?;
+    let uptime_s = unless_ended(machine, age_s(machine, qemu.pid, qemu.pid))?.map(f64::round);
     out.add_known(UPTIME, labels, uptime_s);
     Ok(())
 }
@@ -90,14 +87,4 @@ fn of_vcpu(
         }
         _ => anyhow::bail!("{folder}/schedstat counts nothing; the kernel needs SCHED_INFO"),
     }
-}
-
-fn uptime_s(machine: &Machine, pid: u32) -> Result<f64> {
-    let uptime = machine.read("/proc/uptime")?;
-    let now_s: f64 = uptime.split(' ').next().unwrap_or_default().parse()?;
-    let stat = machine.read(format!("/proc/{pid}/task/{pid}/stat"))?;
-    // Field 22 of proc_pid_stat(5); the name is the second.
-    let started = (stat.rsplit_once(')')).and_then(|(_, rest)| rest.split_whitespace().nth(19));
-    let started_ticks: f64 = started.context("QEMU's stat is cut short")?.parse()?;
-    Ok((now_s - started_ticks / TICKS_PER_S).round())
 }

@@ -17,7 +17,6 @@ use crate::report::{Criteria, Report, Verdict};
 use crate::state::RunState;
 use crate::sys::{Machine, files};
 
-const MAX_RUN_BYTES: u64 = 64 << 20;
 /// For a run that does not state its own.
 const MIN_DURATION_S: f64 = 600.0;
 const CACHE_FILE: &str = "last-runs.json";
@@ -57,7 +56,7 @@ impl Versioned for Cache {
 }
 
 pub fn read(path: &Path) -> Result<Run> {
-    versioned::from_json(&files::read_text(path, MAX_RUN_BYTES)?)
+    versioned::from_json(&files::read_text(path, Run::MAX_BYTES)?)
         .with_context(|| format!("cannot use {}", path.display()))
 }
 

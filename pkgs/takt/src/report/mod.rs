@@ -6,7 +6,7 @@ mod exchanges;
 mod figures;
 pub mod html;
 mod stored;
-mod table;
+pub(crate) mod table;
 mod text;
 pub mod tour;
 

@@ -119,6 +119,16 @@ pub fn lock(path: &Path) -> Result<File> {
     Ok(file)
 }
 
+/// File systems, swap, LVM and RAID all claim their disk, in whichever mount namespace, and the
+/// kernel then refuses O_EXCL.
+pub fn is_claimed(disk: &Path) -> io::Result<bool> {
+    let flags = libc::O_EXCL | libc::O_NONBLOCK;
+    match File::options().read(true).custom_flags(flags).open(disk) {
+        Err(error) if error.raw_os_error() == Some(libc::EBUSY) => Ok(true),
+        opened => opened.map(|_| false),
+    }
+}
+
 /// Lets a test cut the power before any chosen change to the disk.
 #[cfg(test)]
 pub mod power_cut {

@@ -16,6 +16,11 @@ pub mod sched;
 pub mod smi;
 pub mod threads;
 pub mod wait;
+pub mod warning;
 pub mod wire;
 
 pub use machine::{Machine, is_absent};
+
+pub const CPU: &str = "/sys/devices/system/cpu";
+pub const TRACEFS: &str = "/sys/kernel/tracing";
+pub const RUN_FOLDER: &str = "/run/takt";

@@ -13,6 +13,8 @@ use crate::model::run::Disturbances;
 const PF_EXITING: u32 = 0x0000_0004;
 const PF_KTHREAD: u32 = 0x0020_0000;
 const PF_NO_SETAFFINITY: u32 = 0x0400_0000;
+/// USER_HZ, on every x86 kernel.
+const TICKS_PER_S: f64 = 100.0;
 
 #[derive(Clone, Debug)]
 pub struct Thread {
@@ -95,6 +97,16 @@ impl fmt::Display for Thread {
         let Self { name, tid, .. } = self;
         write!(out, "{name} ({tid}) on CPU {}", self.allowed_cpus)
     }
+}
+
+pub fn age_s(machine: &Machine, pid: u32, tid: u32) -> Result<f64> {
+    let uptime = machine.read("/proc/uptime")?;
+    let now_s: f64 = uptime.split(' ').next().unwrap_or_default().parse()?;
+    let stat = machine.read(format!("/proc/{pid}/task/{tid}/stat"))?;
+    // Field 22 of proc_pid_stat(5); the name is the second.
+    let started = (stat.rsplit_once(')')).and_then(|(_, rest)| rest.split_whitespace().nth(19));
+    let started_ticks: f64 = started.context("a thread's stat is cut short")?.parse()?;
+    Ok(now_s - started_ticks / TICKS_PER_S)
 }
 
 /// Turns "it has just ended" into `None`. A saved tree does not change, so there a

@@ -11,6 +11,7 @@ use crate::model::cpu_set::CpuSet;
 use crate::model::plan::Plan;
 use crate::model::tour::Events;
 use crate::sys::Machine;
+use crate::sys::warning::warn;
 use crate::trace::instance::Instance;
 
 /// `LOCAL_TIMER_VECTOR`, in Linux and Dovetail.
@@ -40,8 +41,8 @@ impl Counter {
                 instance.enable(&[event])?;
                 anyhow::Ok(instance)
             };
-            let instance = attempt()
-                .map_err(|error| eprintln!("takt: warning: cannot count {name}: {error:#}"));
+            let instance =
+                attempt().map_err(|error| warn(error.context(format!("cannot count {name}"))));
             let cpus = cpus.clone();
             instance.ok().map(|instance| Tally { instance, cpus })
         };

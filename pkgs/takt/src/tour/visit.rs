@@ -18,6 +18,7 @@ use crate::model::plan::Plan;
 use crate::model::run::{Method, Output, Run};
 use crate::model::tour::{Events, FLOOR, Settings, Stop, Visit};
 use crate::state::RunState;
+use crate::sys::warning::warn;
 use crate::sys::{Machine, nixos, wait};
 
 const TRACED_S: u32 = 6;
@@ -124,7 +125,7 @@ pub fn measure(
 
     // The figures above stand without these.
     visit.events = trace(machine, plan, &place, settings)
-        .map_err(|error| eprintln!("takt: warning: no ticks and exits counted: {error:#}"))
+        .map_err(|error| warn(error.context("no ticks and exits counted")))
         .unwrap_or_default();
     Ok(visit)
 }

@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
-use super::instance::{CPU_EVENTS, Instance, RUN_FOLDER};
+use super::instance::{CPU_EVENTS, Instance};
 use super::protocol::{Answer, Order, Recording, Watch, monotonic_ns};
 use super::sampler::Sampler;
 use super::{joint, trace_cmd};
-use crate::sys::Machine;
 use crate::sys::wire::Wire;
+use crate::sys::{Machine, RUN_FOLDER};
 
 /// As often as cyclictest's own main thread looks. The host's buffer must outlast the delay.
 const SAMPLER_POLL: Duration = Duration::from_millis(10);

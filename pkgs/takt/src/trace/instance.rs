@@ -15,10 +15,8 @@ use rustix::mount::MountFlags;
 
 use crate::model::cpu_set::CpuSet;
 use crate::sys::threads::field;
-use crate::sys::{Machine, wait};
-
-pub const TRACEFS: &str = "/sys/kernel/tracing";
-pub const RUN_FOLDER: &str = "/run/takt";
+use crate::sys::warning::warn_on_error;
+use crate::sys::{Machine, RUN_FOLDER, TRACEFS, wait};
 
 /// A new instance inherits the top one's options, which anybody may have changed.
 const OPTIONS_ON: &[&str] = &["context-info", "overwrite", "record-cmd"];
@@ -203,8 +201,6 @@ impl Drop for Instance {
         // Should it not go, it must at least cost nothing.
         let _ = self.stop();
         let _ = self.set("events/enable", "0");
-        if let Err(error) = self.remove() {
-            eprintln!("takt: warning: {error:#}");
-        }
+        warn_on_error(self.remove());
     }
 }

@@ -9,9 +9,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
-use super::instance::{self, Instance, TRACEFS};
+use super::instance::{self, Instance};
 use super::trace_cmd::{self, TraceCmd};
-use crate::sys::{Machine, wait};
+use crate::sys::{Machine, TRACEFS, wait};
 
 /// Their agent reads the host's request from memory that it has freed, and then stalls or dies.
 const BROKEN_AGENTS: &[&str] = &["3.3", "3.3.0", "3.3.1"];

@@ -3,6 +3,7 @@
 use std::fmt::{Formatter, Result};
 
 use crate::model::text::printable;
+use crate::report::table::Table;
 
 const COLUMNS: usize = 100;
 pub const EMULATED: &str = "This machine is EMULATED. Its times are not latency results.";
@@ -13,22 +14,14 @@ pub fn table<const N: usize>(
     titles: [&str; N],
     rows: impl Iterator<Item = [String; N]>,
 ) -> Result {
-    let rows = std::iter::once(titles.map(String::from)).chain(rows);
-    let rows: Vec<_> = rows.map(|row| row.map(|cell| printable(&cell))).collect();
-    if rows.len() == 1 {
+    let mut table = Table::of_figures("", &titles);
+    rows.for_each(|row| table.add(row));
+    if table.rows.is_empty() {
         return Ok(());
     }
-    let width_of = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
-    let widths: [usize; N] = std::array::from_fn(|column| width_of(column).unwrap_or_default());
-    writeln!(out)?;
-    for row in &rows {
-        write!(out, "{:<1$}", row[0], widths[0])?;
-        for (cell, width) in row.iter().zip(widths).skip(1) {
-            write!(out, "  {cell:>width$}")?;
-        }
-        writeln!(out)?;
-    }
-    Ok(())
+    // A report indents its tables under their titles, and a trace has no titles.
+    let text = format!("\n{table}");
+    write!(out, "{}", text.replace("\n  ", "\n"))
 }
 
 /// Indents all lines but the first.

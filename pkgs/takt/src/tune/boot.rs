@@ -8,9 +8,8 @@ use crate::model::cpu_set::CpuSet;
 use crate::model::finding::{Answer, Check, Finding};
 use crate::model::plan::{Boot, Plan, Stage, Vendor};
 use crate::sys::threads::field;
-use crate::sys::{Machine, cpuinfo};
+use crate::sys::{CPU, Machine, cpuinfo};
 
-const CPU: &str = "/sys/devices/system/cpu";
 pub const CLOCKSOURCE: &str = "/sys/devices/system/clocksource/clocksource0/current_clocksource";
 const WATCHDOG_FINDING: &str = "gate.watchdog";
 const REBOOT: &str = "Boot the system that this plan belongs to.";

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::setting::{Knob, Setting, Value};
 use crate::model::cpu_set::CpuSet;
@@ -22,8 +22,6 @@ const BUDGET_PERIOD: Duration = Duration::from_millis(1);
 const BUDGET_TIMER: &str = "HRTICK_DL";
 /// The kernel starts workers at any time, and `takt watch` needs a moment to see one.
 const NEW_WORKER_GRACE_S: f64 = 30.0;
-/// USER_HZ, on every x86 kernel.
-const TICKS_PER_S: f64 = 100.0;
 
 pub fn runtime_file(cpu: u32) -> String {
     format!("/sys/kernel/debug/sched/fair_server/cpu{cpu}/runtime")
@@ -108,25 +106,14 @@ fn workers_without_budget(machine: &Machine, plan: &Plan) -> Result<Vec<Thread>>
     Ok(threads)
 }
 
-fn age_s(machine: &Machine, thread: &Thread) -> Result<f64> {
-    let uptime = machine.read("/proc/uptime")?;
-    let now_s: f64 = uptime.split(' ').next().unwrap_or_default().parse()?;
-    let stat = machine.read(format!("/proc/{}/task/{}/stat", thread.pid, thread.tid))?;
-    // Field 22 of proc_pid_stat(5); the name is the second.
-    let started = (stat.rsplit_once(')')).and_then(|(_, rest)| rest.split_whitespace().nth(19));
-    Ok(now_s
-        - started
-            .context("a thread's stat is cut short")?
-            .parse::<f64>()?
-            / TICKS_PER_S)
-}
-
 pub fn observe_workers(machine: &Machine, plan: &Plan) -> Option<Finding> {
     budget(plan)?;
     let answer = || -> Result<Answer> {
         let mut overlooked = Vec::new();
         for worker in workers_without_budget(machine, plan)? {
-            if threads::unless_ended(machine, age_s(machine, &worker))? > Some(NEW_WORKER_GRACE_S) {
+            if threads::unless_ended(machine, threads::age_s(machine, worker.pid, worker.tid))?
+                > Some(NEW_WORKER_GRACE_S)
+            {
                 overlooked.push(worker);
             }
         }

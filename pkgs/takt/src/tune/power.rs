@@ -6,9 +6,8 @@ use super::setting::{Demands, Knob, Setting, Value};
 use crate::model::cpu_set::CpuSet;
 use crate::model::finding::{Answer, Check};
 use crate::model::plan::{FullSpeed, Plan};
-use crate::sys::Machine;
-
-const CPU: &str = "/sys/devices/system/cpu";
+use crate::sys::pci::DEVICES;
+use crate::sys::{CPU, Machine};
 
 pub fn demand(machine: &Machine, plan: &Plan, demands: &mut Demands) {
     let live = &plan.live;
@@ -107,7 +106,6 @@ const ASPM_FINDING: &str = "pcie.aspm";
 /// Many firmwares keep ASPM to themselves. The kernel then refuses every policy, and hides
 /// each device's files in link/.
 fn aspm(machine: &Machine, plan: &Plan) -> Result<Vec<Setting>> {
-    const DEVICES: &str = "/sys/bus/pci/devices";
     let present = machine.list(DEVICES)?;
     let cards = plan.guests.values().flat_map(|guest| &guest.pci);
     // A missing card is its guest's finding.

@@ -5,11 +5,12 @@ use std::fs;
 use serde_json::{Map, Value};
 use takt::bench::checkpoint::Checkpoints;
 use takt::bench::counters::Counters;
-use takt::bench::environment::is_emulated;
 use takt::bench::live::Live;
 use takt::bench::progress::Progress;
+use takt::inspect::Inspection;
 use takt::model::run::{Run, VcpuRun};
 use takt::model::versioned;
+use takt::sys::cpuinfo::is_emulated;
 
 use crate::{empty_machine, stored_run};
 
@@ -146,6 +147,8 @@ fn a_hypervisor_that_hides_its_flag_is_known_by_its_firmware() {
     for (vendor, expected) in [("Acme Controls", false), ("QEMU", true)] {
         fs::write(machine.path("/sys/class/dmi/id/sys_vendor"), vendor).unwrap();
         assert_eq!(is_emulated(&machine).unwrap(), expected, "{vendor}");
+        let inspection = Inspection::of(&machine, None);
+        assert_eq!(inspection.emulated, Some(expected), "{vendor}");
     }
 }
 

@@ -3,11 +3,12 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use serde::Serialize;
 
 use crate::cli::output::Output;
-use crate::inspect::snapshot::{Snapshot, Subject};
+use crate::cli::saving;
+use crate::inspect::snapshot::Snapshot;
 use crate::model::text::printable;
 use crate::model::versioned::Versioned;
 use crate::sys::{files, is_absent};
@@ -58,24 +59,12 @@ impl fmt::Display for Saved {
             out,
             "Saved {file} ({size_kib} KiB), {plan}. Read it with --root {file}."
         )?;
-        (self.warnings.iter()).try_for_each(|it| writeln!(out, "Warning: {}", printable(it)))
+        saving::write_warnings(out, &self.warnings)
     }
 }
 
 pub fn run(args: Args) -> Result<bool> {
-    let file = args.out.display().to_string();
-    ensure!(
-        args.out.symlink_metadata().is_err(),
-        "{file} exists; choose another name for --out"
-    );
-    if let Some(root) = &args.root {
-        ensure!(
-            root.is_dir(),
-            "{} is no folder; name the one above sys/ and proc/",
-            root.display()
-        );
-    }
-    let subject = Subject::open(args.root.as_deref())?;
+    let subject = saving::subject(args.root.as_deref(), &args.out)?;
     let mut warnings = Vec::new();
     let plan = match subject.plan(args.plan.as_deref()) {
         Err(error) if args.plan.is_none() => {
@@ -97,7 +86,7 @@ pub fn run(args: Args) -> Result<bool> {
     let bytes = snapshot.to_gzip()?;
     files::write_atomically(&args.out, &bytes)?;
     args.output.print(&Saved {
-        file,
+        file: args.out.display().to_string(),
         size_bytes: bytes.len(),
         has_plan: plan.is_some(),
         warnings,

@@ -10,9 +10,8 @@ use anyhow::{Context, Result, ensure};
 use rustix::fs::{FlockOperation, flock};
 
 use crate::model::cpu_set::CpuSet;
-use crate::sys::Machine;
+use crate::sys::{Machine, TRACEFS};
 
-const TRACING: &str = "/sys/kernel/tracing";
 const INSTANCE: &str = "/sys/kernel/tracing/instances/takt-qualify";
 const LEAST: &str = "1";
 
@@ -59,7 +58,7 @@ impl Tracer {
 
 /// Fails unless both tracers exist and nobody uses them. Keeps other runs out while the file is open.
 pub fn claim(machine: &Machine) -> Result<File> {
-    let list = format!("{TRACING}/available_tracers");
+    let list = format!("{TRACEFS}/available_tracers");
     let available = machine.read(&list).context(
         "run this as root, with tracefs mounted: mount -t tracefs tracefs /sys/kernel/tracing",
     )?;
@@ -74,11 +73,11 @@ pub fn claim(machine: &Machine) -> Result<File> {
         .context("another 'takt qualify' is running; wait for it")?;
     // What a run has left that was killed with its shell.
     let _ = fs::remove_dir(machine.path(INSTANCE));
-    let instances = machine.list(format!("{TRACING}/instances"))?;
+    let instances = machine.list(format!("{TRACEFS}/instances"))?;
     let folders = instances
         .iter()
-        .map(|name| format!("{TRACING}/instances/{name}"));
-    for folder in folders.chain([TRACING.to_owned()]) {
+        .map(|name| format!("{TRACEFS}/instances/{name}"));
+    for folder in folders.chain([TRACEFS.to_owned()]) {
         let tracer = machine.read(format!("{folder}/current_tracer"))?;
         ensure!(
             tracer == "nop",
@@ -112,10 +111,10 @@ impl Session {
         let mut tidier = Command::new("/bin/sh");
         tidier.args(["-c", TIDY_UP]).arg(machine.path(INSTANCE));
         for (file, value) in &settings {
-            let shown = machine.read(format!("{TRACING}/{file}"))?;
+            let shown = machine.read(format!("{TRACEFS}/{file}"))?;
             // A choice shows as "none [round-robin] per-cpu".
             let original = shown.split(['[', ']']).nth(1).unwrap_or(&shown);
-            tidier.arg(machine.path(format!("{TRACING}/{file}")));
+            tidier.arg(machine.path(format!("{TRACEFS}/{file}")));
             tidier.arg(if value.is_none() { LEAST } else { original });
         }
         tidier
@@ -131,7 +130,7 @@ impl Session {
             .with_context(|| format!("cannot create {INSTANCE}"))?;
         for (file, value) in settings {
             machine.write(
-                format!("{TRACING}/{file}"),
+                format!("{TRACEFS}/{file}"),
                 value.as_deref().unwrap_or(LEAST),
             )?;
         }

@@ -20,7 +20,6 @@ use crate::sys::files;
 use counts::Rates;
 use targets::Target;
 
-const MAX_RUN_BYTES: u64 = 64 << 20;
 /// From the least tuned. Other names follow in the order in which they were measured.
 const ORDER: [&str; 9] = [
     "untuned",
@@ -167,7 +166,7 @@ fn read_run(folder: &Path, visit: &Visit) -> Result<Repeat> {
         anyhow::bail!("{failure}");
     }
     let file = visit.run_file()?;
-    let text = files::read_text(&folder.join(&file), MAX_RUN_BYTES)?;
+    let text = files::read_text(&folder.join(&file), Run::MAX_BYTES)?;
     let run: Run = versioned::from_json(&text).context("its run is damaged")?;
     let criteria = Criteria {
         max_latency_us: run.max_latency_us,
