@@ -23,7 +23,7 @@ VCPU = "$(grep -l '^CPU 0/KVM' /proc/$(pgrep qemu-system)/task/*/comm | cut -d/ 
 HALT_POLL = "/sys/module/kvm/parameters/halt_poll_ns"
 # What the option `idle` does to QEMU's arguments, as sed programs.
 HALT = "s/ idle=poll//"
-HALT_IN_GUEST = f"{HALT}; s/mem-lock=on/&,cpu-pm=on/"
+HALT_IN_GUEST = f"{HALT}; s/mem-lock=on/&,cpu-pm=on/; s/pmu=off/&,monitor=off/"
 
 
 @dataclass
@@ -67,9 +67,10 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--duration", default="15s")
     arguments = parser.parse_args()
-    flags = f"--duration {arguments.duration} --period-us {PERIOD_US}"
+    flags = f"--duration {arguments.duration} --period-us {PERIOD_US} --patience 60s --force"
 
     with plant(System("testbench")) as machine:
+        machine.lifetime_s *= arguments.rounds
         with step("Booting host and guest"):
             machine.wait_until_succeeds("takt guest status plc 2>&1")
         plan = json.loads(machine.succeed(f"cat {PLAN}"))
@@ -85,7 +86,9 @@ def main() -> None:
                     restart_guest(machine, runner, present_edit := arm.runner_edit)
                 machine.succeed(arm.set_up)
                 # An arm that stalls is in the table as such.
-                machine.execute(f"takt tour record {FOLDER} {arm.name} {flags}")
+                status, said = machine.execute(f"takt tour record {FOLDER} {arm.name} {flags} 2>&1")
+                if status:
+                    print(said)
                 machine.succeed(arm.undo)
         results = fetch(machine, FOLDER, "defaults")
     page = results / "comparison.html"

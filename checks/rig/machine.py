@@ -27,6 +27,7 @@ class Machine:
         self.shell = socket.socket(socket.AF_UNIX)
         self.unread = b""
         self.is_connected = False
+        self.lifetime_s = LIFETIME_S
 
     def start(self) -> None:
         if self.qemu is not None:
@@ -34,7 +35,7 @@ class Machine:
         self.shell.close()
         self.shell, theirs = socket.socketpair()
         command = [
-            *("timeout", str(LIFETIME_S), "qemu-system-x86_64"),
+            *("timeout", str(self.lifetime_s), "qemu-system-x86_64"),
             *(word for option in json.loads(HARDWARE.read_text()) for word in option),
             *("-nodefaults", "-display", "none", "-serial", "stdio", "-no-reboot"),
             *("-chardev", f"socket,id=shell,fd={theirs.fileno()}"),
