@@ -392,16 +392,21 @@ in
         builtins.seq config.takt.runners.plc.drvPath (
           guest.boot.kernelParams
           ++ guest.microvm.qemu.extraArgs
+          ++ lib.splitString "," guest.microvm.cpu
           ++ lib.catAttrs "pname" (
             guest.systemd.services.takt-agent.path ++ [ guest.boot.kernelPackages.kernel ]
           )
         );
       has = [
+        "monitor=off"
         "xenomai-mercury"
         "linux-rt"
         "mem-lock=on,cpu-pm=on"
       ];
-      lacks = [ "idle=poll" ];
+      lacks = [
+        "idle=poll"
+        "kvm-pit.lost_tick_policy=discard"
+      ];
     };
 
     cobaltWithAChannel = {

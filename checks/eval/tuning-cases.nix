@@ -273,6 +273,11 @@ in
         "cpufreq.default_governor=performance"
       ];
     };
+    ownWordOnSplitLocks = {
+      module = parameter "split_lock_detect=warn";
+      warns = [ "boot.kernelParams has split_lock_detect=warn" ];
+      has = [ "split_lock_detect=off" ];
+    };
     defaultsThatFollow = {
       module.takt = {
         guests.plc.vcpuPriority = 97;

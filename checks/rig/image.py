@@ -24,6 +24,7 @@ LATE_MODULES = ["kvm_amd", "vhost_net", "vhost_vsock", "vfio_pci", "e1000e", "vf
 # Nothing in the scenarios needs these, and each costs seconds of every emulated boot.
 MASKED_UNITS = (debian.FILES / "masked-units").read_text().split()
 GENERATORS = "/usr/lib/systemd/system-generators"
+NEEDED_GENERATORS = ("bless-boot-generator", "fstab-generator")
 
 
 def build_takt() -> Path:
@@ -64,7 +65,9 @@ def write_root(disk: Path, tree: Tree) -> None:
     archive = disk.with_suffix(".tar")
     with tarfile.open(debian.PLANT_TAR) as base, tarfile.open(archive, "w") as root:
         for member in base:
-            is_idle_generator = f"{GENERATORS}/" in member.name and "bless" not in member.name
+            is_idle_generator = f"{GENERATORS}/" in member.name and not member.name.endswith(
+                NEEDED_GENERATORS
+            )
             if not is_idle_generator and not any(
                 f"{member.name}/".startswith(f"{path}/") for path in replaced
             ):

@@ -15,7 +15,7 @@ lib.nixosSystem {
     {
       nixpkgs.hostPlatform = "x86_64-linux";
       takt.gate.checks.network = null;
-      inherit (import ../../hosts/plantpc/hardware.nix) fileSystems;
+      inherit (import ../../modules/disk.nix { inherit lib; }) fileSystems;
     }
   ];
 }

@@ -85,7 +85,7 @@ in
         };
     };
     panicking = kernelParameter "rdinit=/no-such-init";
-    emergency = kernelParameter "systemd.unit=emergency.target";
+    emergency = kernelParameter "systemd.mount-extra=none:/broken:no-such-type";
     # Its trial lasts until the scenario breaks it.
     endless.takt.gate = {
       durationSeconds = 3600;

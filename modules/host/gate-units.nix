@@ -28,6 +28,8 @@ let
     services = {
       takt-gate-emergency = abort "Leave a trial that fell into emergency mode" "emergency mode" // {
         wantedBy = [ "emergency.target" ];
+        # A failed mount asks for that target irreversibly, and until it is reached systemd refuses a reboot.
+        after = [ "emergency.target" ];
       };
       takt-gate-deadline = abort "Leave a trial that is stuck" "no verdict in time";
     };

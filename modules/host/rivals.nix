@@ -130,6 +130,9 @@ let
       lib.filter (it: victim ? sysfs && matches victim.sysfs it.path) sysfsFiles
     );
 
+  # Only warned of, because a released declaration may hold it.
+  isAboutSplitLocks = word: keyOf word == "split_lock_detect";
+
   contradiction =
     word:
     let
@@ -139,6 +142,7 @@ let
         # These add up, or any value will do.
         keyOf word == "intel_iommu"
         || matches "panic=-?[1-9][0-9]*" word
+        || isAboutSplitLocks word
         # Here the kernel obeys the last word.
         || keyOf word == "clocksource" && lib.elem (lib.last (sameKey config.boot.kernelParams)) ours;
     in
@@ -183,6 +187,13 @@ in
     example = [ "pcie_aspm=off" ];
     description = "Words of `boot.kernelParams` that evaluation lets pass although they undo a tuning. The audit still judges their effect.";
   };
+
+  config.warnings = lib.mkIf (cfg.isSound && lib.any isAboutSplitLocks ownWords) (
+    map (
+      word:
+      "boot.kernelParams has ${word}, which can stop a vCPU for 10 ms. Remove it, or set takt.tuning.disableSplitLockDetection = false."
+    ) (lib.filter isAboutSplitLocks otherWords)
+  );
 
   # A stage leaves tunings out on purpose, and the full system beside it is checked.
   config.assertions = lib.mkIf (cfg.isSound && cfg.stage == null) (

@@ -64,8 +64,12 @@ in
 
   config = lib.mkMerge [
     (lib.mkIf cfg.isSound {
-      # Or a switch from within a stage would bless the stage's entry.
-      systemd.services.systemd-bless-boot.unitConfig.ConditionKernelCommandLine = "!takt.stage";
+      systemd.services.systemd-bless-boot = {
+        # Or a switch from within a stage would bless the stage's entry.
+        unitConfig.ConditionKernelCommandLine = "!takt.stage";
+        # A rebuild may have renamed or removed the booted entry, and the unit would then fail.
+        restartIfChanged = false;
+      };
       specialisation = lib.genAttrs cfg.stages (stage: {
         configuration.takt = { inherit stage; };
       });

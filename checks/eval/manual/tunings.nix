@@ -63,7 +63,8 @@ in
   | `cpus`, `vcpuPriority` | Each vCPU alone on its CPU, at FIFO; QEMU's other threads on housekeeping CPUs | The host's work does not preempt a vCPU, and a vCPU does not starve its own disk | None |
   | `memoryMiB`, `pageSize`, `numaNode` | A hugetlb backend, `prealloc`, `mem-lock=on`, `mem-merge=off` | No page faults | The host loses that memory |
   | Always | `-cpu host,invtsc=on,tsc-deadline=on,pmu=off,kvm-hint-dedicated=on` | A stable TSC and its timer; no counters to switch, and no paravirtual spinlocks | No migration, and no `perf` counters in the guest |
-  | `idle` | `idle=poll` in the guest, or `cpu-pm=on` | No exits when the guest is idle | Power; with `cpu-pm`, KVM drops the VMX preemption timer |
+  | `idle` | `idle=poll` in the guest, or `cpu-pm=on` and no MWAIT | No exits when the guest is idle | Power; with `cpu-pm`, KVM drops the VMX preemption timer |
+  | On AMD | `kvm-pit.lost_tick_policy=discard` | KVM may use AVIC; see `apicVirtualization` | A guest that counts PIT ticks loses time |
   | `isolatedVcpus` | `isolcpus` and `irqaffinity` in the guest, which keeps its tick | The guest's own services stay off those vCPUs | The guest needs a vCPU for them |
   | `pci`, `interrupts.cpus`, `interrupts.priority` | VFIO by address; the CPU and priority of the card's interrupt threads | The card's interrupts do not wait for the host's | On the guest's CPU, each one preempts the vCPU |
   | `interfaces`, `shares` | Devices that QEMU serves on housekeeping CPUs | They stay off the real-time path | They are not real-time |
@@ -79,7 +80,7 @@ in
   | All of QEMU at FIFO 99 on one CPU | Thesis | The vCPU starves its own disk, and the host's kernel threads |
   | `nohlt`, `xeno_hal.smi`, `xenomai.smi` in the guest | Thesis | The first two do not exist there, and no guest can mask the host's SMIs. `takt qualify` looks for those |
   | `threadirqs`, `schedstats=enable` in the guest | Thesis | The first does not touch real-time handlers, and the second only adds overhead |
-  | `kvm.pi_inject_timer` | KVM's parameters | `stopTick` turns it on by itself |
+  | `kvm.pi_inject_timer` | KVM's parameters | `stopTick` turns it on by itself. It saves an exit only with APICv, `halt-in-guest` and `kernel.timer_migration = 1`, and a guest's timer then waits for a housekeeping CPU |
 
   ## TuneD's realtime-virtual-host
 

@@ -3,6 +3,8 @@
   lib,
   hostName,
   qemu,
+  vendor,
+  apicVirtualization,
 }:
 guest:
 
@@ -38,6 +40,12 @@ let
   ++ lib.optionals guest.hasHugePages [
     "-overcommit"
     ("mem-lock=on" + lib.optionalString (guest.idle == "halt-in-guest") ",cpu-pm=on")
+  ];
+
+  # KVM turns AVIC off while the PIT makes up for missed ticks. An image may keep time by them.
+  pit = lib.optionals (vendor == "amd" && lib.defaultTo (!guest.isImage) apicVirtualization) [
+    "-global"
+    "kvm-pit.lost_tick_policy=discard"
   ];
 
   # takt needs a socket of its own: QMP serves one client, and microvm.qmp is left to other tools.
@@ -88,6 +96,8 @@ in
   cpu =
     "host,migratable=off,invtsc=on,tsc-deadline=on,pmu=off"
     + lib.optionalString guest.hasHugePages ",kvm-hint-dedicated=on"
+    # With MWAIT, the guest's idle driver would take the real core into deep C-states.
+    + lib.optionalString (guest.idle == "halt-in-guest") ",monitor=off"
     # The firmware may put the channel at the top of the CPU's addresses. VFIO maps it for the cards,
     # and QEMU aborts if that is beyond the IOMMU, which has 39 bits on many Intel desktops.
     + lib.optionalString (guest.channel.enable && guest.pci != [ ]) ",host-phys-bits-limit=39";
@@ -102,6 +112,7 @@ in
   arguments =
     threadNames
     ++ memory
+    ++ pit
     ++ pausedUntilPinned
     ++ cards
     ++ lib.concatLists (lib.zipListsWith port guest.interfaces macs)

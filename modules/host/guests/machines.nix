@@ -17,6 +17,8 @@ let
       hardware = import ./hardware.nix {
         inherit lib;
         inherit (config.networking) hostName;
+        inherit (cfg.machine) vendor;
+        inherit (cfg.tuning) apicVirtualization;
         qemu = if guest.isImage then pkgs.qemu_kvm else microvm.qemu.package;
       } guest;
     in

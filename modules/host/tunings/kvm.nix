@@ -38,6 +38,20 @@ in
       "parameter.kvm_amd.pause_filter_count"
     ];
   };
+  disableSplitLockDetection = {
+    default = true;
+    stage = "kernel";
+    isInRig = false;
+    parameters =
+      _:
+      byVendor {
+        intel = [ "split_lock_detect=off" ];
+        amd = [ ];
+      };
+    sets = "`split_lock_detect=off`, on Intel";
+    effect = "The host does not put a vCPU to sleep for 10 ms when its guest makes an atomic access across two cache lines.";
+    cost = "Such an access still holds up all cores' memory for a moment, and nothing reports it.";
+  };
   timerAdvance = {
     type = types.nullOr types.bool;
     default = true;
@@ -62,7 +76,7 @@ in
         amd = [ "kvm_amd.avic=${yesOrNo flag}" ];
       };
     sets = "`kvm_intel.enable_apicv` or `kvm_amd.avic`";
-    effect = "Interrupts reach the guest without an exit. Null keeps the kernel's choice: on for Intel; for AMD off in 6.12, and on from Zen 4 in 6.18.";
+    effect = "Interrupts reach the guest without an exit. Null keeps the kernel's choice: on for Intel; for AMD off in 6.12, and on from Zen 4 in 6.18. An image gets AVIC only with true, as its PIT then drops missed ticks.";
     cost = "With true, the audit fails on a processor that lacks it. AVIC has errata before Zen 4.";
     findings = [
       "parameter.kvm_intel.enable_apicv"
