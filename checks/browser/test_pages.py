@@ -94,6 +94,12 @@ def test_one_late_second_in_twelve_hours_shows_at_its_time(show):
     assert "reached by 3h" in text(page, "#timeline figcaption")
 
 
+def test_a_long_limit_is_not_cut_off(show):
+    page = show("report", {"plc.log": latency_log(80.5)}, "--max-latency-us", "1000000")
+    labels = boxes(page, "#timeline > svg text.limit")
+    assert max(box["x"] + box["width"] for box in labels) <= 760
+
+
 def test_a_stored_run_shows_its_audit_and_configuration(show, run):
     run["environment"]["computer"] = "Example IPC"
     run["plan"] = {"guests": {"plc": {"cpus": [4, 5]}}}

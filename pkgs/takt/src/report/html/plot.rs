@@ -5,10 +5,13 @@ use askama::Template;
 use super::axis::Axis;
 use crate::report::figures::latency;
 
+const WIDTH: f64 = 760.0;
 const LEFT: f64 = 60.0;
 const RIGHT: f64 = 704.0;
 const TOP: f64 = 22.0;
 const BOTTOM: f64 = 196.0;
+/// What fits to the right of the plot. A longer label reaches into it.
+const MARGIN_CHARACTERS: usize = 6;
 /// Bars are merged to this grid, which bounds the page's size however long the run.
 const COLUMNS: usize = 440;
 
@@ -140,11 +143,15 @@ impl Plot {
             (y - 3.0, class.into()),
             (y + 11.0, latency(Some(latency_us))),
         ] {
+            let (x, anchor) = match text.chars().count() {
+                ..=MARGIN_CHARACTERS => (RIGHT + 4.0, "start"),
+                _ => (WIDTH - 2.0, "end"),
+            };
             self.labels.push(Label {
                 class,
-                x: RIGHT + 4.0,
+                x,
                 y,
-                anchor: "start",
+                anchor,
                 text,
             });
         }
