@@ -67,7 +67,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--duration", default="15s")
     arguments = parser.parse_args()
-    flags = f"--duration {arguments.duration} --period-us {PERIOD_US} --patience 60s --force"
+    flags = f"--duration {arguments.duration} --period-us {PERIOD_US} --force"
 
     with plant(System("testbench")) as machine:
         machine.lifetime_s *= arguments.rounds

@@ -86,7 +86,8 @@ def main() -> int:
     stage_names = sorted(it.name for it in GOLDEN.glob("tour/*") if it.name != "takt")
     parser = argparse.ArgumentParser(prog="make bench B=", description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--duration", default="20s")
+    parser.add_argument("--duration", default="30s")
+    parser.add_argument("--patience", default="120s", help="until a guest counts as stalled")
     parser.add_argument("--stages", nargs="+", choices=stage_names, default=stage_names)
     arguments = parser.parse_args()
     stages = {name: TouredSystem(name) for name in arguments.stages}
@@ -96,7 +97,7 @@ def main() -> int:
         with step("Booting the full system, and its trial"):
             wait_for_releases(machine, 1)
         flags = f"--rounds {arguments.rounds} --duration {arguments.duration}"
-        flags += f" --period-us {PERIOD_US} --patience 60s --force"
+        flags += f" --period-us {PERIOD_US} --patience {arguments.patience} --force"
         print(f"$ takt tour start {flags}", flush=True)
         # The reboot could cut the answer off.
         machine.succeed(f"systemd-run --on-active=1 takt tour start {flags}")

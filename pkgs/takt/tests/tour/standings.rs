@@ -3,7 +3,7 @@ use std::fs;
 use assert_cmd::Command;
 use serde_json::{Value, json};
 use takt::model::run::Run;
-use takt::model::tour::{Counts, Events, Tour, Visit};
+use takt::model::tour::{Counts, Events, Looks, Tour, Visit};
 use takt::model::versioned;
 use tempfile::TempDir;
 
@@ -62,6 +62,10 @@ impl Folder {
             round,
             counts: Some(QUIET),
             events: Some(TWO_EXITS),
+            looks: Looks {
+                audits: 1,
+                metrics: 1,
+            },
             ..Visit::default()
         };
         takt::bench::store(&self.path.path().join(visit.run_file().unwrap()), &run).unwrap();
@@ -183,6 +187,17 @@ fn what_is_unknown_meets_no_target() {
             .1
             .contains("takt, round 2: its run is damaged")
     );
+}
+
+#[test]
+fn runs_that_ended_before_any_audit_meet_no_target() {
+    let mut folder = Folder::won();
+    for visit in &mut folder.tour.visits {
+        visit.looks.audits = 0;
+    }
+    let unmet = folder.unmet();
+    assert_eq!(unmet.len(), 9);
+    assert!(unmet.iter().all(|it| it.ends_with("null")), "{unmet:?}");
 }
 
 #[test]

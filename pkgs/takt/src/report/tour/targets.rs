@@ -66,7 +66,9 @@ fn to_tenths(exits: f64) -> f64 {
 
 /// A rival that was not on the route sets no target.
 pub fn of(own: &System, systems: &[System]) -> Vec<Target> {
-    let is_enough = |rounds: usize| rounds >= MIN_ROUNDS && own.failures.is_empty();
+    // The targets hold for a machine that is being watched, and a short run can end before that.
+    let was_watched = own.looks.audits > 0 && own.looks.metrics > 0;
+    let is_enough = |rounds: usize| rounds >= MIN_ROUNDS && own.failures.is_empty() && was_watched;
     let judged = |holds: Option<bool>, rounds| holds.filter(|holds| !holds || is_enough(rounds));
     let count_target = |it: &CountTarget| Target {
         measure: it.measure,

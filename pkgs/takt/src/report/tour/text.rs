@@ -36,7 +36,7 @@ impl Standings {
         let loads: Vec<_> = it.loads.iter().map(|load| load.name()).collect();
         format!(
             "Guest {}, every {} µs for {} a round. Load: {}. \
-             Beside {}'s rounds, the audit ran {} times and the metrics {}.",
+             Passes beside {}'s rounds: {} of the audit, {} of the metrics.",
             it.guest,
             it.period_us,
             duration(it.duration_s.into()),
