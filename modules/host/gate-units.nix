@@ -53,6 +53,8 @@ let
     description = "Trial of a new system";
     wantedBy = [ "multi-user.target" ];
     requiredBy = [ "boot-complete.target" ];
+    # Or the trial would begin in emergency mode, with file systems missing.
+    requires = [ "sysinit.target" ];
     wants = [ "takt-apply.service" ];
     after = [
       "basic.target"
