@@ -19,6 +19,10 @@ stdenv.mkDerivation {
   ];
   strictDeps = true;
 
+  # nixpkgs gives every file the same -frandom-seed, and so its LTO sections the same names.
+  # The Makefile's `ld -r` then joins them, and GCC crashes on the result.
+  env.NIX_CFLAGS_COMPILE = "-fno-lto";
+
   postPatch = ''
     cd tools/tracing/rtla
   '';
