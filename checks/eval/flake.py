@@ -97,14 +97,15 @@ class Flake:
         return json.loads(done.stdout)
 
 
+def graph_of(derivation: str) -> dict[str, Any]:
+    return json.loads(run("nix", "derivation", "show", "--recursive", derivation).stdout)
+
+
+def attributes_of(derivation: dict[str, Any]) -> dict[str, Any]:
+    return json.loads(derivation["env"].get("__json", "null")) or derivation["env"]
+
+
 def texts_in_closure(derivation: str) -> dict[str, str]:
     """The content of each text file that building `derivation` would write, by name."""
-    shown = json.loads(run("nix", "derivation", "show", "--recursive", derivation).stdout)
-    texts = {}
-    for entry in shown.values():
-        attributes = (
-            json.loads(entry["env"]["__json"]) if "__json" in entry["env"] else entry["env"]
-        )
-        if isinstance(attributes.get("text"), str):
-            texts[entry["name"]] = attributes["text"]
-    return texts
+    texts = {it["name"]: attributes_of(it).get("text") for it in graph_of(derivation).values()}
+    return {name: text for name, text in texts.items() if isinstance(text, str)}

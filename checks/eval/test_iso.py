@@ -1,72 +1,12 @@
-"""The ISO's two entries, its remote login, and what it carries for work with no network."""
+"""The ISO's two entries, its remote login, and the system and flake that it carries."""
 
 import json
 import re
 import shutil
 from pathlib import Path
 
-import pytest
-
-from .flake import SYSTEM, Flake, input_path, run, texts_in_closure
-
-PLANTPC = "nixosConfigurations.plantpc"
-STORE_PATH = re.compile(r"/nix/store/[0-9a-z]{32}-[\w.+?=-]+")
-KEY = 'users.users.root.openssh.authorizedKeys.keys = [ "ssh-ed25519 AAAA" ];'
-
-# What docs/install.md promises to work with no network.
-OFFLINE_CHANGES = {
-    "every tuning off": """takt.tuning = lib.mapAttrs (_: it: lib.mkForce it.off)
-      (import tunings { inherit lib; inherit (host) config; }).all;""",
-    "the tunings that are off by default": """takt.tuning = {
-      idle = "poll-all"; disableSmt = true; disableTurbo = true; trustTsc = true; haltPollNs = 0;
-      sysctls."vm.swappiness" = 1; cacheWays.plc = 2; };
-      boot.kernelParams = [ "quiet" ]; boot.kernel.sysctl."vm.dirty_ratio" = 5;""",
-    "the machine, the guest, the gate and a key": KEY
-    + """takt.machine = { cpus = lib.mkForce "0-7"; memoryMiB = lib.mkForce 16384; };
-      takt.guests.plc = lib.mapAttrsRecursive (_: lib.mkForce) {
-        cpus = "6-7"; memoryMiB = 3072; idle = "halt"; latency.maxUs = 40;
-        pci = [ { address = "0000:04:00.0"; id = "8086:1533"; } ]; };
-      takt.gate = { durationSeconds = 60; checks.network = null; };""",
-}
-
-
-def on_plantpc(flake, expression):
-    """With a module added, `changed` gives the host's configuration, and `live` its image's."""
-    return flake.evaluate(
-        PLANTPC,
-        f"""host: let
-          inherit (host.pkgs) lib;
-          changed = module: (host.extendModules {{ modules = [ module ]; }}).config;
-          live = module: (changed module).system.build.images.iso.passthru.config;
-          safe = config: config.specialisation.safe.configuration;
-          tunings = (live {{ }}).takt.installer.flake + "/modules/host/tunings";
-        in {expression}""",
-    )
-
-
-def graph_of(derivation):
-    return json.loads(run("nix", "derivation", "show", "--recursive", derivation).stdout)
-
-
-def attributes_of(derivation):
-    return json.loads(derivation["env"].get("__json", "null")) or derivation["env"]
-
-
-@pytest.fixture(scope="module")
-def image(flake):
-    return on_plantpc(
-        flake,
-        """let config = live { }; in {
-          iso = config.system.build.isoImage.drvPath;
-          kit = config.system.build.taktRebuildKit.drvPath;
-          inherit (config.system.build.taktRebuildKit) sources;
-          system = with host.config.system.build.toplevel;
-            { derivation = drvPath; path = outPath; };
-          payloads = map (it: it.environment.etc."takt/installer.json".source.text)
-            [ config (safe config) ];
-          safe = (safe config).system.build.toplevel.outPath;
-        }""",
-    )
+from .flake import SYSTEM, Flake, attributes_of, graph_of, input_path, run, texts_in_closure
+from .iso import KEY, PLANTPC, on_plantpc
 
 
 def test_both_menus_have_the_safe_entry(image):
@@ -209,42 +149,8 @@ def test_the_module_alone_still_makes_a_live_image(flake):
     assert path.endswith("-takt-plantpc.iso.drv") and not carries
 
 
-def paths_kept_by(kit):
-    """Only what the kit's files are sure to name. Their closures hold more."""
-    graph = graph_of(kit)
-    kept = set(STORE_PATH.findall(attributes_of(graph[kit])["text"]))
-    for derivation in map(graph.get, graph[kit]["inputDrvs"]):
-        if derivation["name"].startswith("inputDerivation"):
-            attributes = attributes_of(derivation)
-            assert not attributes.get("unsafeDiscardReferences", {}).get("out")
-            # It writes out its shell variables, and nested values become none.
-            for value in attributes.values():
-                flat = value if isinstance(value, list) else [value]
-                kept.update(STORE_PATH.findall(" ".join(it for it in flat if isinstance(it, str))))
-    return kept
-
-
-def missing_offline(flake, image, change):
-    system = on_plantpc(flake, f"(changed {{ {change} }}).system.build.toplevel.drvPath")
-    graph = graph_of(system)
-    rebuilt = graph.keys() - graph_of(image["system"]["derivation"]).keys()
-    assert system in rebuilt
-    needed = {
-        graph[name]["outputs"][output]["path"]
-        for it in rebuilt
-        for name, wanted in graph[it]["inputDrvs"].items()
-        if name not in rebuilt
-        for output in wanted["outputs"]
-    }
-    downloads = {it for it in rebuilt if "hash" in graph[it]["outputs"].get("out", {})}
-    return downloads | (needed - paths_kept_by(image["kit"]))
-
-
-@pytest.mark.parametrize("change", OFFLINE_CHANGES)
-def test_the_kit_holds_all_that_a_rebuild_needs(flake, image, change):
-    assert missing_offline(flake, image, OFFLINE_CHANGES[change]) == set()
-
-
-def test_the_kit_ends_at_a_new_package(flake, image):
-    missing = missing_offline(flake, image, "environment.systemPackages = [ host.pkgs.hello ];")
-    assert any("hello" in it for it in missing)
+def test_a_flake_that_holds_its_own_result_is_warned_of(flake, tmp_path):
+    own = Flake(shutil.copytree(flake.folder, tmp_path / "takt"), flake.overrides)
+    (own.folder / "result").symlink_to("/nix/store/an-earlier-image")
+    (warning,) = on_plantpc(own, "(live { }).warnings")
+    assert "git init" in warning

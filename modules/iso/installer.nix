@@ -150,6 +150,10 @@ in
     ]
     ++ lib.optionals isDeclared installable;
 
+    warnings =
+      lib.optional ((builtins.readDir cfg.flake.outPath) ? result)
+        "The flake's source holds ./result, so each build changes it and compresses the image again. Run 'git init && git add .' in its folder.";
+
     system.build.taktRebuildKit = kit;
     environment.etc."takt/installer.json" = lib.mkIf isDeclared { text = builtins.toJSON payload; };
   };

@@ -1,5 +1,5 @@
 # What `nixos-rebuild` needs with no network after a tuning has changed, besides the system
-# itself. checks/eval/test_iso.py holds it against the derivations that such a change alters.
+# itself. checks/eval/test_offline.py holds it against the derivations that such a change alters.
 {
   lib,
   flake,
@@ -38,18 +38,20 @@ let
     derivations = [
       config.system.build.toplevel
       config.system.build.etc
+      config.environment.etc."systemd/system".source
     ];
     texts = [
       config.system.activationScripts.script
       (builtins.toJSON config.boot.bootspec.extensions)
-    ];
+    ]
+    ++ lib.mapAttrsToList (_: unit: toString unit.text) config.systemd.units;
   };
 
   ofHost = config: {
     derivations = [
-      config.environment.etc."systemd/system".source
       config.system.build.initialRamdisk
       config.system.build.installBootLoader
+      config.system.build.modulesClosure
       (pkgs.writeShellApplication {
         name = "pre-switch-checks";
         text = lib.concatLines (lib.attrValues config.system.preSwitchChecks);
@@ -60,12 +62,21 @@ let
       lib.optional config.boot.initrd.systemd.enable
         config.boot.initrd.systemd.contents."/etc/systemd/system".source
     ++ lib.attrValues config.takt.runners or { };
-    texts = lib.mapAttrsToList (_: unit: toString unit.text) config.systemd.units;
+    # For the boot loader's installer, which holds the number of tries.
+    texts = [
+      pkgs.buildPackages.mypy
+      pkgs.python3
+    ];
   };
 
   ofGuest = config: {
     derivations = [
       (pkgs.closureInfo { rootPaths = [ ]; })
+    ]
+    # A fieldbus card has a udev rule.
+    ++ lib.optionals config.services.udev.enable [
+      config.environment.etc."udev/rules.d".source
+      config.environment.etc."udev/hwdb.bin".source
     ]
     ++ lib.optional config.microvm.storeOnDisk config.microvm.storeDisk;
     texts = [ config.microvm.qemu.package ];

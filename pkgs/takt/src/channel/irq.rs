@@ -87,8 +87,8 @@ impl Doorbell {
         let channel = super::declared(name, guest)?;
         ensure!(
             channel.doorbell,
-            "guest {name} has no doorbell; set takt.guests.{name}.channel.doorbell, switch, \
-             and run 'takt guest restart {name}'"
+            "guest {name} has no doorbell; set takt.guests.{name}.channel.doorbell, \
+             which takes a build machine; then switch, and run 'takt guest restart {name}'"
         );
         Self::connect(&channel.folder)
     }

@@ -24,8 +24,8 @@ pub const C_HEADER: &str = include_str!("../../include/takt_channel.h");
 pub fn declared<'a>(name: &str, guest: &'a Guest) -> Result<&'a Channel> {
     guest.channel.as_ref().with_context(|| {
         format!(
-            "guest {name} has no channel; set takt.guests.{name}.channel.enable, switch, \
-             and run 'takt guest restart {name}'"
+            "guest {name} has no channel; set takt.guests.{name}.channel.enable, \
+             which takes a build machine; then switch, and run 'takt guest restart {name}'"
         )
     })
 }

@@ -159,7 +159,9 @@ impl Common {
         let name = match (&self.guest, &names[..]) {
             (Some(name), _) | (None, &[name]) => name,
             (None, []) => {
-                anyhow::bail!("no guest has a channel; set takt.guests.NAME.channel.enable")
+                anyhow::bail!(
+                    "no guest has a channel; set takt.guests.NAME.channel.enable, which takes a build machine"
+                )
             }
             (None, _) => anyhow::bail!("name the arm's guest with --guest: one of {names:?}"),
         };

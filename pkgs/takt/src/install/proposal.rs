@@ -137,7 +137,7 @@ fn missing_drivers(disk: &Disk, payload: &Payload) -> Option<String> {
     (!missing.is_empty()).then(|| {
         format!(
             "the system may not find this disk when it boots; add {} to \
-             boot.initrd.availableKernelModules",
+             boot.initrd.availableKernelModules, and make the stick again on the build machine",
             missing.join(", ")
         )
     })

@@ -38,7 +38,7 @@ pub fn systems(machine: &Machine, plan: &Plan, wanted: &[String]) -> Result<Vec<
     let names: Vec<_> = stages.iter().map(|stage| stage.name.clone()).collect();
     ensure!(
         !names.is_empty(),
-        r#"this system has no stages; set takt.stages = [ "untuned" "thesis" "peer" ], rebuild and reboot"#
+        r#"this system has no stages; set takt.stages = [ "untuned" "thesis" "peer" ], rebuild and reboot ("peer" takes a build machine)"#
     );
     for name in wanted {
         ensure!(

@@ -161,7 +161,8 @@ pub fn is_preempt_rt(kernel_version: &str) -> bool {
 }
 
 fn preempt_rt(machine: &Machine) -> Finding {
-    let remedy = "Set boot.kernelPackages to pkgs.linuxPackages-rt, and reboot.";
+    let remedy = "Set boot.kernelPackages to pkgs.linuxPackages-rt, which takes a build machine, \
+        and reboot.";
     let version = machine.read("/proc/sys/kernel/version");
     Check::new("kernel.preempt-rt", "PREEMPT_RT", remedy)
         .answer(version.map(|version| Answer::of(is_preempt_rt(&version), version)))
