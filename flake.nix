@@ -24,16 +24,20 @@
     let
       system = "x86_64-linux";
       pkgs = nixpkgs.legacyPackages.${system}.extend self.overlays.default;
+      forgetful = import ./modules/lib/forgetful.nix { inherit (nixpkgs) lib; };
       isoOf =
         modules:
-        nixos-generators.nixosGenerate {
-          inherit system;
-          format = "iso";
-          modules = modules ++ [
-            self.nixosModules.host
-            self.nixosModules.iso
-          ];
-        };
+        forgetful (
+          _:
+          nixos-generators.nixosGenerate {
+            inherit system;
+            format = "iso";
+            modules = modules ++ [
+              self.nixosModules.host
+              self.nixosModules.iso
+            ];
+          }
+        );
       plantpc = {
         flake = self;
         host = "plantpc";
@@ -67,6 +71,12 @@
 
       lib = import ./modules/lib/outputs.nix { inherit self nixpkgs; };
 
+      # `nix flake check` goes in this order. It frees the checks' systems, but keeps the hosts.
+      checks.${system} = import ./checks {
+        inherit self pkgs isoOf;
+        inherit (nixpkgs) lib;
+      };
+
       nixosConfigurations = {
         plantpc = systemOf [
           ./hosts/plantpc
@@ -91,11 +101,6 @@
           installer
         ];
         vm = self.lib.vm plantpc;
-      };
-
-      checks.${system} = import ./checks {
-        inherit self pkgs isoOf;
-        inherit (nixpkgs) lib;
       };
 
       templates = {

@@ -20,6 +20,7 @@ let
     (lib.nixosSystem {
       modules = [
         self.nixosModules.host
+        (import ../shared-pkgs.nix pkgs)
         cases.base
         module
       ];

@@ -2,16 +2,20 @@
 
 import json
 import os
+import re
 import shutil
 import tempfile
 from pathlib import Path
 
 import pytest
 
-from .flake import CHECKOUT, SYSTEM, input_path, run, texts_in_closure
+from .flake import CHECKOUT, SYSTEM, attributes_of, graph_of, input_path, run, texts_in_closure
 
 PLANTPC = "nixosConfigurations.plantpc.config.system.build"
 NOBODY = "65534"
+RELEASED_CHECKS = """accept alerts benchmark declarations guests inspect install irq-response
+    iso-bios iso-install iso-uefi iso-wrong-pc lint metrics pinning plantpc plantpc-boots robot
+    rollback stage takt trace tunings vfio vfio-no-iommu vfio-no-remapping vfio-twins"""
 OPTION_OF_MODULE = {
     "9p": "9P_FS",
     "9pnet_virtio": "NET_9P_VIRTIO",
@@ -24,12 +28,6 @@ OPTION_OF_MODULE = {
     "virtiofs": "VIRTIO_FS",
     "vmw_vsock_virtio_transport": "VIRTIO_VSOCKETS",
 }
-
-SCRIPT_OF_CHECK = """check: {
-  inherit (check) drvPath;
-  script = check.config.testScriptString or null;
-  machines = builtins.attrNames (check.config.nodes or { });
-}"""
 
 
 def derivation(flake, attribute):
@@ -112,6 +110,11 @@ def test_the_cobalt_guests_initrd_asks_only_for_what_its_kernel_has(flake):
     assert guest["modules"] and not missing
 
 
+def test_rtla_is_built_without_link_time_optimisation(flake):
+    """With it, GCC crashes under nixpkgs' flags, and no host builds."""
+    assert "-fno-lto" in flake.evaluate("nixosConfigurations.plantpc.pkgs.rtla.NIX_CFLAGS_COMPILE")
+
+
 @pytest.mark.parametrize("host", ["amdpc", "vendorpc"])
 def test_the_example_hosts(flake, host):
     system = derivation(flake, f"nixosConfigurations.{host}.config.system.build.toplevel")
@@ -139,18 +142,28 @@ def test_generated_scripts_pass_shellcheck(flake, tmp_path):
     run("shellcheck", "--shell=bash", "--severity=warning", *ours, cwd=tmp_path)
 
 
-def test_checks_and_their_test_scripts(flake, tmp_path):
+@pytest.fixture(scope="module")
+def checks(flake):
+    """In one process, as `nix flake check` evaluates them."""
+    return flake.evaluate(f"checks.{SYSTEM}", "builtins.mapAttrs (_: it: it.drvPath)")
+
+
+def test_every_released_check_is_there_and_scenarios_share_a_machine(checks):
+    assert set(RELEASED_CHECKS.split()) <= checks.keys()
+    assert checks["tunings"] == checks["vfio"] != checks["vfio-twins"]
+
+
+def test_the_nixos_tests_take_turns_and_their_scripts_pass_the_drivers_checks(checks, tmp_path):
     library = input_path("nixpkgs") / "nixos/lib"
     scripts = []
-    # One process each: together they need several GB.
-    for name in flake.evaluate(f"checks.{SYSTEM}", "builtins.attrNames"):
-        check = flake.evaluate(f"checks.{SYSTEM}.{name}", SCRIPT_OF_CHECK)
-        assert check["drvPath"].endswith(".drv")
-        if check["script"] is not None:
-            hints = [f"{machine} = create_fake_qemu_machine()\n" for machine in check["machines"]]
-            prelude = (library / "test-script-prepend.py").read_text()
-            scripts.append(tmp_path / f"{name}.py")
-            scripts[-1].write_text(prelude + "".join(hints) + check["script"])
+    for test in {it for it in checks.values() if "-test-run-" in it}:
+        graph = graph_of(test)
+        assert "/bin/flock " in attributes_of(graph[test])["buildCommand"]
+        (driver,) = (it["env"] for it in graph.values() if "testScript" in it["env"])
+        hints = re.findall(r"\w+ = create_fake_\w+\(\)", driver["buildCommand"])
+        prelude = (library / "test-script-prepend.py").read_text()
+        scripts.append(tmp_path / f"{driver['name']}.py")
+        scripts[-1].write_text("\n".join([prelude, *hints, driver["testScript"]]))
     assert scripts
     python = Path(shutil.which("ty") or "").parent / "python"
     run(

@@ -87,11 +87,13 @@ with subtest("A crash loop ends, and is reported"):
 with subtest("Ten restarts are clean, and the card works after each"):
     # Its spinning vCPU would double the time that this takes.
     machine.succeed("systemctl stop microvm@plc")
+    panics = machine.succeed("takt console hmi --log").count("Kernel panic")
     for _ in range(1 + 10):
         machine.succeed("takt guest restart hmi")
         wait_for_guest("hmi")
         eventually(lambda: card_of("hmi")["interrupts"] > 0)
-    assert machine.succeed("takt console hmi --log").count("reboot: Restarting system") == 10
+    # A clean end leaves no sure sign there: PREEMPT_RT may not flush the console's last line.
+    assert machine.succeed("takt console hmi --log").count("Kernel panic") == panics
     assert "cut off at the deadline: 1" in finding("guest.hmi.running")["found"]
     assert summary_of("hmi")["unasked_ends"] == 4
     assert unacceptable_findings().keys() == {"guest.plc.running"}

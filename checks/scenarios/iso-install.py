@@ -1,5 +1,5 @@
-# From the stick to a changed tuning, with no network. It needs the built ISO, so it is a NixOS
-# test only: checks/vm/iso.nix gives PLANT, QEMU's command, and ISO.
+# From the stick to a changed tuning and a rollback, with no network. It needs the built ISO, so it
+# is a NixOS test only: checks/vm/iso.nix gives PLANT, QEMU's command, and ISO.
 import os
 
 DISK = os.path.abspath("plant-disk.img")
@@ -8,15 +8,33 @@ with open(DISK, "wb") as image:
 
 WITH_DISK = (
     f"{PLANT} -drive id=disk,if=none,format=raw,file={DISK}"
-    " -device virtio-blk-pci,drive=disk,num-queues=1,bootindex=2"
+    " -device virtio-blk-pci,drive=disk,bootindex=2"
 )
 WITH_STICK = (
     f"{WITH_DISK} -device qemu-xhci -drive id=stick,if=none,format=raw,readonly=on,file={ISO}"
     " -device usb-storage,drive=stick,bootindex=1"
 )
-HOST = (
-    'let self = builtins.getFlake "/etc/nixos"; in import "${self}/checks/vm/commissioned.nix" self'
-)
+# The installed flake has no output for this host, so a small one adds it.
+FLAKE = """{
+  inputs.takt.url = "path:/etc/nixos";
+  outputs = { takt, ... }: {
+    nixosConfigurations.testbench =
+      (import "${takt}/checks/vm/commissioned.nix" takt).extendModules {
+        modules = [ ./change.nix ];
+      };
+  };
+}"""
+
+
+def rebuild(action, change):
+    module = "{ lib, ... }: { " + change + " }"
+    machine.succeed(
+        "mkdir -p /root/plant",
+        f"echo {shlex.quote(FLAKE)} > /root/plant/flake.nix",
+        f"echo {shlex.quote(module)} > /root/plant/change.nix",
+        f"nixos-rebuild {action} --flake /root/plant#testbench --option substitute false >&2",
+        timeout=3600,
+    )
 
 
 def wait_until_kept():
@@ -32,7 +50,7 @@ machine.start()
 with subtest("The safe entry says what to run, and has taken nothing"):
     machine.wait_until_tty_matches("1", "takt install")
     assert read("/sys/devices/system/cpu/isolated") == ""
-    assert driver_of("0000:01:00.0") == "e1000e"
+    machine.wait_until_succeeds("test -e /sys/bus/pci/drivers/e1000e/0000:01:00.0")
     machine.fail("pgrep qemu-system")
     machine.fail("systemctl cat sshd.service")
     assert os.stat(DISK).st_blocks == 0
@@ -45,18 +63,40 @@ with subtest("It refuses the stick, and installs on the disk"):
 machine = create_machine(WITH_DISK, name="installed")
 machine.start()
 
-with subtest("The installed system boots, and passes its trial"):
+with subtest("The installed system boots, and its Cobalt guest passes the trial"):
     wait_until_kept()
+    (kept,) = takt("history")["trials"]
+    report = takt(f"report {kept['runs'][0]}", status=1)
+    assert report["tool"] == "latency" and report["samples"] > 0, report
+    machine.wait_until_succeeds("takt console plc --log | grep 'outputs are moving'")
     machine.succeed("echo 42 > /var/lib/takt/guests/plc/recipe")
 
-with subtest("It takes a changed tuning, also after garbage collection"):
-    machine.succeed(
-        "nix-collect-garbage --delete-old >&2",
-        "sed -i 's/haltPollNs = 0/haltPollNs = 100/' /etc/nixos/hosts/testbench/default.nix",
-        f"echo {shlex.quote(HOST)} > /root/host.nix",
-        "nixos-rebuild switch --file /root/host.nix --option substitute false >&2",
+with subtest("After garbage collection it takes a changed tuning, and stages a changed gate"):
+    guest = qemu_pid()
+    machine.succeed("nix-collect-garbage --delete-old >&2")
+    rebuild(
+        "switch",
+        "takt.tuning.haltPollNs = lib.mkForce 100;"
+        " takt.gate = { tries = 2; watchdogSeconds = null; };",
     )
     assert read("/sys/module/kvm/parameters/halt_poll_ns") == "100"
+    assert takt("status")["staged"] is not None and qemu_pid() == guest
+
+with subtest("A bad tuning is rejected, and the machine goes back by itself"):
+    machine.succeed("systemctl stop microvm@plc")
+    rebuild(
+        "boot",
+        "takt.tuning.forceTsc = false;"
+        ' boot.kernelParams = lib.mkOrder 2000 [ "clocksource=acpi_pm" ];',
+    )
+    machine.shutdown()
+    machine.start()
+    machine.wait_for_shutdown()
+    machine.start()
+    machine.wait_for_unit("takt-gate.service")
+    rejected = takt("history")["trials"][-1]
+    assert rejected["verdict"] == "rejected" and "acpi_pm" in rejected["reasons"][0], rejected
+    assert machine.succeed("readlink /run/booted-system").strip() == kept["generation"]["system"]
     machine.shutdown()
 
 with subtest("A reinstall keeps the data, and is on trial again"):
@@ -69,4 +109,4 @@ with subtest("A reinstall keeps the data, and is on trial again"):
     machine.start()
     wait_until_kept()
     assert read("/var/lib/takt/guests/plc/recipe") == "42"
-    machine.succeed("ls /var/lib/takt/trials-of-installation-1/*.json; test ! -e /root/host.nix")
+    machine.succeed("ls /var/lib/takt/trials-of-installation-1/*.json; test ! -e /root/plant")

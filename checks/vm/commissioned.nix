@@ -1,4 +1,5 @@
-# The testbench as `takt install` puts it on a disk. The machine evaluates this file again.
+# The testbench with the default guest, as `takt install` puts it on a disk.
+# The machine evaluates this file again.
 self:
 
 let
@@ -15,6 +16,7 @@ lib.nixosSystem {
     {
       nixpkgs.hostPlatform = "x86_64-linux";
       takt.gate.checks.network = null;
+      takt.guests.plc.flavor = lib.mkForce "cobalt";
       inherit (import ../../modules/disk.nix { inherit lib; }) fileSystems;
     }
   ];

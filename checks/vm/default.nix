@@ -15,19 +15,17 @@ let
       [ "helpers" ] ++ names
     );
 
-  # The plant PC is emulated even where KVM exists, so that the tests do not depend on
-  # the builder's vendor or on nested virtualisation. nixpkgs still needs KVM to build
-  # the disk of the rollback test.
-  test =
-    name: module:
-    pkgs.testers.runNixOSTest {
-      imports = [ module ];
-      name = "takt-${name}";
-      requiredFeatures.kvm = false;
-      globalTimeout = 4 * 3600;
-      # The host module brings an overlay.
-      node.pkgsReadOnly = false;
-    };
+  test = import ../../modules/lib/emulated-test.nix {
+    inherit pkgs;
+    runTest =
+      module:
+      pkgs.testers.runNixOSTest {
+        imports = [ module ];
+        # The host module brings an overlay.
+        node.pkgsReadOnly = false;
+        defaults = import ../shared-pkgs.nix pkgs;
+      };
+  };
 
   testbench =
     { config, ... }:
@@ -59,13 +57,21 @@ let
     )
   );
 
-  directBootTest =
-    name:
+  # As on the rig, the scenarios of one host follow each other on one machine, in their names' order.
+  sharedTests = lib.concatMapAttrs (
+    host: names:
     let
-      host = lib.head (headerOf "Plays on" name);
+      shared = directBootTest host names;
+    in
+    lib.genAttrs names (_: shared)
+  ) (builtins.groupBy (name: lib.head (headerOf "Plays on" name)) scenarios);
+
+  directBootTest =
+    host: names:
+    let
       extraHardware = ../../hosts/testbench/hardware/${baseNameOf host}.json;
     in
-    test name {
+    test (baseNameOf host) {
       nodes.machine =
         { config, ... }:
         {
@@ -75,10 +81,10 @@ let
             ++ lib.optionals (lib.pathExists extraHardware) (optionsIn extraHardware)
           );
         };
-      testScript = script [ name ];
+      testScript = script names;
     };
 
-  # One test for all three scenarios, because its ten systems take 6 GB to evaluate.
+  # nixpkgs needs KVM to build this one's disk.
   rollback = test "rollback" {
     nodes.machine.imports = [
       testbench
@@ -95,7 +101,7 @@ let
       ];
   };
 in
-lib.genAttrs scenarios directBootTest
+sharedTests
 // {
   inherit rollback;
 }

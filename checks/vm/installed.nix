@@ -30,7 +30,8 @@ in
     ++ [
       (when installed { system.extraDependencies = lib.attrValues config.system.build.generations; })
       {
-        system.build.generations = lib.mapAttrs (name: _: systemOf name) others;
+        # Only their paths, so that each can leave the evaluator's memory before the next.
+        system.build.generations = lib.mapAttrs (name: _: "${systemOf name}") others;
         virtualisation = {
           useBootLoader = true;
           useEFIBoot = true;

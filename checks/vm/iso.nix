@@ -22,6 +22,7 @@ let
     isoOf [
       ../../hosts/testbench
       self.nixosModules.appliance
+      (import ../shared-pkgs.nix pkgs)
       driven
       module
     ];
@@ -29,7 +30,11 @@ let
   installerIso = isoWith {
     # So that the menu's first entry is the safe one.
     isoImage.showConfiguration = false;
-    specialisation.safe.configuration = driven;
+    specialisation.safe.configuration = {
+      imports = [ driven ];
+      # It inherits nothing from modules/emulated.nix.
+      boot.kernelParams = [ "no_timer_check" ];
+    };
     takt.installer = {
       flake = self // {
         nixosConfigurations.testbench = import ./commissioned.nix self;
@@ -64,7 +69,7 @@ let
     '';
 
     iso-install = ''
-      PLANT = "${qemu (hardware ++ uefi ++ [ "-m 8192" ])}"
+      PLANT = "${qemu (hardware ++ uefi ++ [ "-m 6144" ])}"
       ISO = "${fileOf installerIso}"
     ''
     + script [ "iso-install" ];

@@ -3,6 +3,7 @@
 
 let
   inherit (nixpkgs) lib;
+  forgetful = import ./forgetful.nix { inherit lib; };
 
   systemOf =
     flake: host:
@@ -15,6 +16,8 @@ let
     lib.throwIfNot (system.config.takt.enable or false)
       "takt.lib: ${host} is no takt host. Import takt.nixosModules.host, and set takt.enable = true."
       system;
+
+  buildsOf = system: module: (system.extendModules { modules = [ module ]; }).config.system.build;
 
   # What nixosSystem was given, for the tools that evaluate a host by themselves.
   modulesOf = system: system._module.args.modules;
@@ -40,9 +43,8 @@ in
         # A host may have said so itself, for `nixos-rebuild build-image`.
         takt.installer = lib.mapAttrs (_: lib.mkDefault) { inherit flake host; };
       };
-      extended = (systemOf flake host).extendModules { modules = [ { inherit image; } ]; };
     in
-    extended.config.system.build.images.iso;
+    forgetful (_: (buildsOf (systemOf flake host) { inherit image; }).images.iso);
 
   vm =
     {
@@ -61,21 +63,22 @@ in
         };
       };
     in
-    (system.extendModules { modules = [ { inherit virtualisation; } ]; }).config.system.build.vm;
+    forgetful (_: (buildsOf system { inherit virtualisation; }).vm);
 
   checks =
     { flake, host }:
     let
       system = systemOf flake host;
       scenario = name: builtins.readFile ../../checks/scenarios/${name}.py;
+      test = import ./emulated-test.nix {
+        inherit ((nixpkgsOf flake).lib.nixos) runTest;
+        pkgs = plainPkgsOf flake;
+      };
     in
     {
       ${host} = system.config.system.build.toplevel;
-      "${host}-boots" = (nixpkgsOf flake).lib.nixos.runTest {
-        name = "takt-${host}-boots";
+      "${host}-boots" = test "${host}-boots" {
         hostPkgs = plainPkgsOf flake;
-        requiredFeatures.kvm = false;
-        globalTimeout = 4 * 3600;
         node.specialArgs = specialArgsOf system;
         nodes.machine = {
           imports = modulesOf system ++ [ (inQemu system null) ];

@@ -1,0 +1,30 @@
+# Makes a derivation that holds no NixOS system in memory once its path is known.
+#
+# `nix flake check` evaluates all outputs in one process, and frees nothing that an output can
+# still reach: half a gigabyte for each system. So the derivation is made twice. The first gives
+# a few strings and is dropped. The second is evaluated only if somebody asks for more.
+{ lib }:
+
+let
+  summarise =
+    derivation:
+    let
+      summary = {
+        names = lib.attrNames derivation;
+        strings = {
+          inherit (derivation)
+            drvPath
+            name
+            outPath
+            outputName
+            system
+            type
+            ;
+        };
+      };
+    in
+    builtins.deepSeq summary summary;
+
+  combine = summary: second: lib.genAttrs summary.names (name: second.${name}) // summary.strings;
+in
+make: combine (summarise (make null)) (make null)
