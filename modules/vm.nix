@@ -32,6 +32,8 @@ let
     };
 in
 {
+  imports = [ ./emulated.nix ];
+
   takt = {
     machine = impose {
       # QEMU emulates AMD's virtualisation only.
@@ -56,8 +58,6 @@ in
   };
 
   networking.bridges = lib.mapAttrs (_: _: impose { interfaces = [ ]; }) declared.networking.bridges;
-  # On a busy computer the emulated timer is too late for the kernel's check, which then panics.
-  boot.kernelParams = [ "no_timer_check" ];
 
   virtualisation = {
     cores = cpuCount;
@@ -71,6 +71,8 @@ in
         [
           "-machine q35,accel=tcg"
           "-cpu max,la57=off,invtsc=on,x-force-features=on"
+          # A disk's second queue has been seen to lose its interrupt under emulation.
+          "-global virtio-blk-device.num-queues=1"
         ]
       else
         [

@@ -60,6 +60,22 @@ let
       unit-links = lib.concatLines (lib.concatLists (lib.mapAttrsToList links units));
     };
 
+  networkFiles =
+    config:
+    prefixed "network" (
+      lib.mapAttrs (_: unit: unit.text) (
+        lib.filterAttrs (name: _: lib.hasInfix "-takt-" name) config.systemd.network.units
+      )
+    );
+
+  guestFiles =
+    guest:
+    unitFiles guest.systemd
+    // networkFiles guest
+    // {
+      timers = lib.concatLines (lib.attrNames (lib.filterAttrs (_: it: it.enable) guest.systemd.timers));
+    };
+
   tmpfile =
     path: rules:
     lib.concatStringsSep "\n" (
@@ -98,7 +114,8 @@ let
         )
       )
       // unitFiles config.systemd
-      // lib.concatMapAttrs (name: guest: prefixed "guests/${name}" (unitFiles guest.systemd)) guests;
+      // networkFiles config
+      // lib.concatMapAttrs (name: guest: prefixed "guests/${name}" (guestFiles guest)) guests;
       # The QEMU arguments are in a script of these derivations.
       runners = lib.mapAttrs (_: it: it.drvPath) config.takt.runners;
     };

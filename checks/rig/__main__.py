@@ -35,7 +35,9 @@ def groups() -> list[Group]:
     """A scenario that boots one system directly names it in a line: `# Plays on: HOST`."""
     by_host: dict[str, list[str]] = {}
     for file in sorted(SCENARIOS.glob("*.py")):
-        if host := re.search(r"^# Plays on: (\S+)$", file.read_text(), re.MULTILINE):
+        text = file.read_text()
+        host = re.search(r"^# Plays on: (\S+)$", text, re.MULTILINE)
+        if host and "\n# NixOS only: " not in text:
             by_host.setdefault(host[1], []).append(file.stem)
     return [
         *(Group(scenarios, ["helpers"], [host]) for host, scenarios in by_host.items()),

@@ -96,8 +96,7 @@ def build(folder: Path, systems: list[System], takt: Path) -> list[str]:
         *("-smp", str(len(declared["housekeeping_cpus"] + declared["isolated_cpus"]))),
         *first.hardware,
         *("-drive", "id=root,if=none,format=raw,file=root.img"),
-        # A second queue has been seen to lose its interrupt under emulation.
-        *("-device", "virtio-blk-pci,drive=root,num-queues=1"),
+        *("-device", "virtio-blk-pci,drive=root"),
         # The management port, with a link but no way out.
         *(
             "-netdev",

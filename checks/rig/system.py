@@ -18,8 +18,7 @@ GUEST_MODULES = ["virtio_pci", "vmw_vsock_virtio_transport", "e1000e"]
 GUEST_IOMMU = ["-device", "intel-iommu,intremap=off,caching-mode=on"]
 IOMMU_MODULES = ["vfio_iommu_type1"]
 GUEST_PROGRAMS = ["chrt", "cyclictest", "oslat", "perl", "prlimit", "rtla", "trace-cmd"]
-# On busy cores the emulated timer is too late for the kernel's check, which then panics.
-RIG_PARAMETERS = ["console=ttyS0", "no_timer_check", "net.ifnames=0", "systemd.show_status=error"]
+RIG_PARAMETERS = ["console=ttyS0", "net.ifnames=0", "systemd.show_status=error"]
 
 
 def store_hash(text: str) -> str:

@@ -94,5 +94,5 @@ def write_esp(folder: Path, system: "System") -> list[str]:
         *("-drive", f"if=pflash,format=raw,readonly=on,file={CODE}"),
         *("-drive", "if=pflash,format=raw,file=efi-variables"),
         *("-drive", "id=esp,if=none,format=raw,file=esp.img"),
-        *("-device", "virtio-blk-pci,drive=esp,num-queues=1,bootindex=0"),
+        *("-device", "virtio-blk-pci,drive=esp,bootindex=0"),
     ]

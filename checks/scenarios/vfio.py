@@ -12,6 +12,11 @@ with subtest("On the host they arrive on the housekeeping CPU only, and the audi
     assert shown["status"] == "pass" and "MSI-X IRQ" in shown["found"], shown
     assert "on CPU 0 at FIFO 50" in shown["found"], shown
 
+with subtest("The guest has the fieldbus port up, and has sent nothing on it"):
+    wait_for_shell("plc")
+    port = "/sys/bus/pci/drivers/e1000e/0*/net/*"
+    assert in_guest("plc", f"cat {port}/carrier {port}/statistics/tx_packets") == ["1", "0"]
+
 with subtest("An interrupt that a driver spreads later is moved back unasked"):
     machine.succeed("echo 0-1 > /proc/irq/8/smp_affinity_list")
     machine.wait_until_succeeds("grep -x 0 /proc/irq/8/smp_affinity_list", timeout=120)

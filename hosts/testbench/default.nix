@@ -1,8 +1,12 @@
 # The emulated plant PC of the rig and the NixOS tests. qemu.json is its hardware.
+# Its disks have one queue, as a second has been seen to lose its interrupt under emulation.
 { lib, ... }:
 
 {
-  imports = [ ../../guests/testbench ];
+  imports = [
+    ../../guests/testbench
+    ../../modules/emulated.nix
+  ];
 
   takt = {
     enable = true;
@@ -18,6 +22,7 @@
         {
           address = "0000:01:00.0";
           id = "8086:10d3";
+          fieldbus = true;
         }
       ];
     };

@@ -20,6 +20,7 @@
         {
           address = "0000:03:00.0";
           id = "5112:2200";
+          fieldbus = true;
         }
       ];
       interfaces = [

@@ -10,7 +10,9 @@
   imports = [
     ./channel.nix
     ./control.nix
+    ./fieldbus.nix
     ./qemu.nix
+    ./quiet.nix
     ./tuning.nix
   ];
 

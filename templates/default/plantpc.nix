@@ -14,7 +14,7 @@
       flavor = "cobalt";
       cpus = "3";
       memoryMiB = 1024;
-      # pci = [ { address = "0000:03:00.0"; id = "5112:2200"; } ];
+      # pci = [ { address = "0000:03:00.0"; id = "5112:2200"; fieldbus = true; } ];
     };
   };
 

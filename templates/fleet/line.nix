@@ -14,6 +14,7 @@
       flavor = "cobalt";
       cpus = "3";
       memoryMiB = 1024;
+      # pci = [ { address = "0000:03:00.0"; id = "5112:2200"; fieldbus = true; } ];
     };
     # Name the port that you deploy through. A system that loses it is then rolled back.
     # gate.managementInterface = "enp1s0";

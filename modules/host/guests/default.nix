@@ -1,6 +1,7 @@
 {
   imports = [
     ./assertions
+    ./bridges.nix
     ./host-network.nix
     ./machines.nix
     ./memory.nix

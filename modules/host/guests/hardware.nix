@@ -58,7 +58,11 @@ let
   # Not microvm.devices: its setup takes whatever card is at the address.
   cards = lib.concatMap (device: [
     "-device"
-    "vfio-pci,host=${device.address}"
+    (
+      "vfio-pci,host=${device.address}"
+      # It changes the port's name, which an image may count on.
+      + lib.optionalString (device.fieldbus && !guest.isImage) ",acpi-index=${toString device.acpiIndex}"
+    )
   ]) guest.pci;
 
   port = interface: mac: [

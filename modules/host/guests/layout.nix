@@ -8,12 +8,15 @@
 let
   cpuList = import ../../lib/cpus.nix { inherit lib; };
 
-  # sysfs names a device in lower case, with its domain.
-  sysfsName = device: {
+  cardOf = index: device: {
+    # sysfs names a device in lower case, with its domain.
     address = lib.toLower (
       lib.optionalString (builtins.match "[^:]*:[^:]*" device.address != null) "0000:" + device.address
     );
     id = lib.toLower device.id;
+    inherit (device) fieldbus;
+    # The guest's firmware passes this number on, so that the guest can tell its cards apart.
+    acpiIndex = index;
   };
 
   # 0 to 2 are reserved.
@@ -42,7 +45,7 @@ lib.mapAttrs (
       else
         cpuList.parse (lib.length cpus - 1) declared.isolatedVcpus;
     interruptCpus = lib.mapNullable parseCpus declared.interrupts.cpus;
-    pci = map sysfsName declared.pci;
+    pci = lib.imap1 cardOf declared.pci;
     vsockCid = derivedCids.${name} or declared.vsockCid;
     hasHugePages = cfg.guestStage.tunedQemu;
     pageKiB = hugePageKiB.${declared.pageSize};

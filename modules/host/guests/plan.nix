@@ -40,7 +40,8 @@ lib.mapAttrs (
   kindOf guest
   // channelOf guest
   // {
-    inherit (guest) flavor cpus pci;
+    inherit (guest) flavor cpus;
+    pci = map (card: { inherit (card) address id; }) guest.pci;
     inherit (cfg.guestStage) pinned;
     memory_mib = guest.memoryMiB;
     page_kib = if guest.hasHugePages then guest.pageKiB else ordinaryPageKiB;

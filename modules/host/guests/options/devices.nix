@@ -16,6 +16,14 @@ let
       example = "5112:2200";
       description = "Its vendor and device id. The guest does not start with another card at that address.";
     };
+    fieldbus = mkOption {
+      type = types.bool;
+      default = false;
+      description = ''
+        Whether the card is for the control program alone. A NixOS guest then names its network port
+        `fieldbus0`, brings it up, and sends nothing there by itself. An image must see to that on its own.
+      '';
+    };
   };
 
   interface.options = {

@@ -73,8 +73,9 @@ fn keeps_to_the_cards_node_or_else_away_from_cpu_0s() {
     );
     assert_says(
         &text("suggest --card 5112:2200 --card 0000:03:00.0", pc.root(), 0),
-        "numaNode = 0;\n pci = [\n # Network controller: Fieldbus Makers Bus Manager\n \
-         { address = \"0000:03:00.0\"; id = \"5112:2200\"; }\n ];",
+        "numaNode = 0;\n # For an ordinary network port, with DHCP, leave out `fieldbus`.\n \
+         pci = [\n # Network controller: Fieldbus Makers Bus Manager\n \
+         { address = \"0000:03:00.0\"; id = \"5112:2200\"; fieldbus = true; }\n ];",
     );
 }
 

@@ -81,12 +81,15 @@ fn guest(suggestion: &Suggestion) -> Vec<String> {
     }
     lines.extend(suggestion.numa_node.map(|it| format!("numaNode = {it};")));
     if !suggestion.cards.is_empty() {
+        lines.push("# For an ordinary network port, with DHCP, leave out `fieldbus`.".into());
         lines.push("pci = [".into());
         for card in &suggestion.cards {
             let name = Some(card.description()).filter(|it| !it.is_empty());
             lines.extend(name.map(|name| format!("  # {name}")));
             let (address, id) = (&card.address, card.id.as_deref().unwrap_or_default());
-            lines.push(format!(r#"  {{ address = "{address}"; id = "{id}"; }}"#));
+            lines.push(format!(
+                r#"  {{ address = "{address}"; id = "{id}"; fieldbus = true; }}"#
+            ));
         }
         lines.push("];".into());
     }
