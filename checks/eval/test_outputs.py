@@ -115,6 +115,11 @@ def test_rtla_is_built_without_link_time_optimisation(flake):
     assert "-fno-lto" in flake.evaluate("nixosConfigurations.plantpc.pkgs.rtla.NIX_CFLAGS_COMPILE")
 
 
+def test_the_plain_doorbell_needs_no_library(flake):
+    query = "map (it: it.name)"
+    assert flake.evaluate("nixosConfigurations.plantpc.pkgs.takt-doorbell.buildInputs", query) == []
+
+
 @pytest.mark.parametrize("host", ["amdpc", "vendorpc"])
 def test_the_example_hosts(flake, host):
     system = derivation(flake, f"nixosConfigurations.{host}.config.system.build.toplevel")

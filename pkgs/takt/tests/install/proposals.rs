@@ -136,7 +136,7 @@ sda: SSD\\u{1b}[2J, 34.0 GiB, serial S42
   sda2  11.0 GiB  ext4  nixos      WILL BE ERASED
   sda3  20.0 GiB  ext4  takt-data  will be kept
   Warning: the system may not find this disk when it boots; add mpt3sas to \
-boot.initrd.availableKernelModules
+boot.initrd.availableKernelModules, and make the stick again on the build machine
 ";
     assert_eq!(propose(&[disk], false).to_string(), expected);
 }
