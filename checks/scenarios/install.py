@@ -22,6 +22,12 @@ case $* in
   *) {WORK}/bin/stall root ;;
 esac
 """
+# As strict as systemd 261 and later, whatever the machine has.
+REPART = """#!/bin/sh
+for disk; do :; done
+if ls /sys/block/"${disk##*/}"/*/partition >&2; then echo "a partition is busy" >&2; exit 1; fi
+exec "$(PATH=${PATH#*:} command -v systemd-repart)" "$@"
+"""
 STALL = f"""#!/bin/sh
 if [ "$1" = "${{STALL_AT-}}" ]; then touch {WORK}/stalled; sleep 900; fi
 """
@@ -104,6 +110,7 @@ machine.succeed(f"modprobe loop; mkdir -p {LOOK}")
 write(f"{WORK}/bin/nixos-install", NIXOS_INSTALL, 755)
 write(f"{WORK}/bin/nixos-enter", '#!/bin/sh\necho "entered $*"\n', 755)
 write(f"{WORK}/bin/mkfs.ext4", MKFS, 755)
+write(f"{WORK}/bin/systemd-repart", REPART, 755)
 write(f"{WORK}/bin/stall", STALL, 755)
 write(f"{WORK}/source/flake.nix", "{ outputs = _: { }; }\n", 444)
 write(f"{WORK}/size", f"{GIB}\n")

@@ -88,6 +88,14 @@ pub(super) fn make(
         let file = folder.path().join(format!("{index}.conf"));
         fs::write(file, format!("[Partition]\n{text}"))?;
     }
+    // Since version 261 systemd-repart fails on a partition number that the kernel still shows.
+    // This changes only the kernel's view, and systemd-repart renews that at its end.
+    let mut partx = tools.command("partx");
+    partx
+        .args(["--delete", "--nr=1:255"])
+        .arg(agreed.disk.path());
+    tools::outlasting_udev(|| tools::quietly(&mut partx))?;
+
     let mut repart = tools.command("systemd-repart");
     repart.args(match keeps_data {
         true => ["--empty=refuse", "--factory-reset=yes"],

@@ -3,7 +3,6 @@
 use std::fs::{self, File};
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use rustix::io::Errno;
@@ -13,7 +12,6 @@ use super::disks::{self, Disk, Partition};
 use super::payload::Payload;
 use super::tools::{self, Tools};
 use super::{data, layout};
-use crate::sys::wait;
 
 const ROOT: &str = "/run/takt-install";
 const ESP: &str = "/run/takt-install/boot";
@@ -23,9 +21,6 @@ const KIT_PROFILE: &str = "/run/takt-install/nix/var/nix/profiles/takt-rebuild-k
 const SOURCE: &str = "/run/takt-install/etc/nixos";
 /// Nix would otherwise wait for caches that it cannot reach.
 const NO_CACHES: [&str; 3] = ["--option", "substituters", ""];
-/// udev removes and adds a disk's partitions again after a program has written to it.
-const UDEV_PATIENCE: Duration = Duration::from_secs(30);
-const PAUSE: Duration = Duration::from_millis(250);
 
 pub fn unmount() -> Result<()> {
     for place in [DATA, ESP, ROOT] {
@@ -79,7 +74,7 @@ impl<'a> Target<'a> {
         fs::create_dir_all(place)?;
         // The boot loader's random seed is a secret.
         let options = if kind == "vfat" { c"umask=0077" } else { c"" };
-        wait::retry(UDEV_PATIENCE, PAUSE, || {
+        tools::outlasting_udev(|| {
             let device = disks::device_of(self.tools, self.disk, partition)?;
             rustix::mount::mount(&device, place, kind, MountFlags::empty(), options)
                 .with_context(|| format!("cannot mount {}", device.display()))
@@ -144,6 +139,6 @@ impl<'a> Target<'a> {
 
     pub fn close(self) -> Result<()> {
         sync(ROOT)?;
-        wait::retry(UDEV_PATIENCE, PAUSE, unmount)
+        tools::outlasting_udev(unmount)
     }
 }

@@ -2,9 +2,12 @@
 
 use std::io;
 use std::process::{Command, Output, Stdio};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde::de::DeserializeOwned;
+
+use crate::sys::wait;
 
 pub struct Tools<'a> {
     search_path: &'a str,
@@ -60,4 +63,10 @@ pub fn json<T: DeserializeOwned>(command: &mut Command) -> Result<T> {
     let printed = quietly(command)?;
     serde_json::from_str(&String::from_utf8_lossy(&printed))
         .with_context(|| format!("cannot understand {}", name_of(command)))
+}
+
+/// Tries again for a while: udev opens a disk's partitions, and removes and adds them again,
+/// after a program has written to it.
+pub fn outlasting_udev<T>(attempt: impl FnMut() -> Result<T>) -> Result<T> {
+    wait::retry(Duration::from_secs(30), Duration::from_millis(250), attempt)
 }
