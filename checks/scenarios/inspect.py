@@ -1,6 +1,8 @@
 # inspect, suggest, snapshot, irqs and qualify on a real kernel.
 # Plays on: testbench
 boot()
+# A NixOS guest answers before it has its card up.
+wait_for_interrupts("plc")
 
 TRACING = "/sys/kernel/tracing"
 QUALIFY = "qualify --max-latency-us 1000000 --min-duration 0s"

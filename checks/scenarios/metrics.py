@@ -1,6 +1,8 @@
 # node_exporter serves takt's metrics, a drift shows in them, and taking them disturbs no guest.
 # Plays on: testbench
 boot()
+# A NixOS guest answers before it has its card up.
+wait_for_interrupts("plc")
 
 # What takt.metrics.exporter.enable gives; checks/eval/watching-cases.nix holds the two together.
 EXPORTER_FLAGS = [
