@@ -77,6 +77,18 @@
         inherit (nixpkgs) lib;
       };
 
+      packages.${system} = {
+        inherit (pkgs) takt xenomai xenomai-mercury;
+        # For an image guest, which has no Nix store.
+        takt-static = pkgs.pkgsStatic.takt;
+        default = pkgs.takt;
+        host-iso = isoOf [
+          ./hosts/plantpc
+          installer
+        ];
+        vm = self.lib.vm plantpc;
+      };
+
       nixosConfigurations = {
         plantpc = systemOf [
           ./hosts/plantpc
@@ -89,18 +101,6 @@
         ];
         amdpc = systemOf [ ./hosts/amdpc ];
         vendorpc = systemOf [ ./hosts/vendorpc ];
-      };
-
-      packages.${system} = {
-        inherit (pkgs) takt xenomai xenomai-mercury;
-        # For an image guest, which has no Nix store.
-        takt-static = pkgs.pkgsStatic.takt;
-        default = pkgs.takt;
-        host-iso = isoOf [
-          ./hosts/plantpc
-          installer
-        ];
-        vm = self.lib.vm plantpc;
       };
 
       templates = {

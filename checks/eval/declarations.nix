@@ -1,5 +1,5 @@
-# Fails unless every impossible declaration in the cases is refused for its own reason,
-# and every possible one gives the words that it should: kernel parameters, or its own `wordsOf`.
+# Fails if a case has a fault. The cases are systems, and together they take gigabytes that
+# `nix flake check` would never give back. So the builder evaluates them, a few in each process.
 {
   self,
   lib,
@@ -7,59 +7,25 @@
 }:
 
 let
-  cases = lib.foldl lib.recursiveUpdate { } (
-    map (file: import file { inherit lib; }) [
-      ./cases.nix
-      ./guest-cases.nix
-      ./robot-cases.nix
-    ]
-  );
-
-  configOf =
-    module:
-    (lib.nixosSystem {
-      modules = [
-        self.nixosModules.host
-        (import ../shared-pkgs.nix pkgs)
-        cases.base
-        module
-      ];
-    }).config;
-  failuresOf = config: lib.catAttrs "message" (lib.filter (it: !it.assertion) config.assertions);
-
-  refusalFaults =
-    name: case:
-    let
-      failures = failuresOf (configOf case.module);
-    in
-    map (message: "${name}: expected '${message}', got ${builtins.toJSON failures}") (
-      lib.filter (message: !lib.any (lib.hasPrefix message) failures) (lib.toList case.message)
-    );
-
-  acceptanceFaults =
-    name: case:
-    let
-      config = configOf case.module;
-      warns = case.warns or [ ];
-      parameters = (case.wordsOf or (config: config.boot.kernelParams)) config;
-    in
-    map (fault: "${name}: ${fault}") (
-      failuresOf config
-      ++ lib.optional (
-        lib.length config.warnings != lib.length warns
-        || !lib.all lib.id (lib.zipListsWith lib.hasPrefix warns config.warnings)
-      ) "warns of ${builtins.toJSON config.warnings}"
-      ++ map (it: "lacks ${it}") (lib.subtractLists parameters case.has or [ ])
-      ++ map (it: "has ${it}") (lib.intersectLists parameters case.lacks or [ ])
-    );
-
-  faults = lib.concatLists (
-    lib.mapAttrsToList refusalFaults cases.impossible
-    ++ lib.mapAttrsToList acceptanceFaults cases.possible
-  );
+  faults = import ./case-faults.nix { inherit self lib pkgs; };
+  casesPerProcess = 8;
+  overrides = lib.mapAttrsToList (name: it: "--override-input ${name} path:${it}") self.inputs;
 in
-lib.lazyDerivation {
-  derivation = lib.throwIf (faults != [ ]) (lib.concatLines faults) pkgs.emptyFile;
-  # checks/eval/goldens.py reads this.
-  passthru.goldenData = import ./golden-data.nix { inherit self lib; };
-}
+pkgs.runCommand "takt-declarations"
+  {
+    nativeBuildInputs = [ pkgs.nix ];
+    passthru = {
+      faultsFrom = first: lib.concatLines (lib.concatLists (lib.sublist first casesPerProcess faults));
+      # checks/eval/goldens.py reads this.
+      goldenData = import ./golden-data.nix { inherit self lib; };
+    };
+  }
+  ''
+    for first in $(seq 0 ${toString casesPerProcess} ${toString (lib.length faults - 1)}); do
+      HOME=$PWD nix eval --extra-experimental-features 'nix-command flakes' --store "$PWD/store" \
+        --offline --no-write-lock-file --quiet --quiet ${toString overrides} \
+        path:${self}#checks.x86_64-linux.declarations.faultsFrom \
+        --raw --apply "faultsFrom: faultsFrom $first" | tee -a "$out"
+    done
+    test ! -s "$out"
+  ''

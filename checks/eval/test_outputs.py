@@ -158,6 +158,14 @@ def test_every_released_check_is_there_and_scenarios_share_a_machine(checks):
     assert checks["tunings"] == checks["vfio"] != checks["vfio-twins"]
 
 
+def test_every_declaration_is_refused_or_accepted_as_its_case_says(checks, tmp_path):
+    """The builder evaluates them, so this runs its script."""
+    check = checks["declarations"]
+    script = attributes_of(graph_of(check)[check])["buildCommand"]
+    run("env", "out=faults", "bash", "-euo", "pipefail", "-c", script, cwd=tmp_path)
+    assert (tmp_path / "faults").read_text() == ""
+
+
 def test_the_nixos_tests_take_turns_and_their_scripts_pass_the_drivers_checks(checks, tmp_path):
     library = input_path("nixpkgs") / "nixos/lib"
     scripts = []

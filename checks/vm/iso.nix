@@ -37,7 +37,9 @@ let
     };
     takt.installer = {
       flake = self // {
-        nixosConfigurations.testbench = import ./commissioned.nix self;
+        nixosConfigurations.testbench = (import ./commissioned.nix self).extendModules {
+          modules = [ (import ../shared-pkgs.nix pkgs) ];
+        };
       };
       host = "testbench";
     };

@@ -76,7 +76,8 @@ in
       };
     in
     {
-      ${host} = system.config.system.build.toplevel;
+      # From a copy: the flake's own system would stay in memory beside all later checks.
+      ${host} = forgetful (_: (buildsOf system { }).toplevel);
       "${host}-boots" = test "${host}-boots" {
         hostPkgs = plainPkgsOf flake;
         node.specialArgs = specialArgsOf system;

@@ -1,0 +1,57 @@
+# For each case, what is wrong with it. An impossible declaration must be refused for its own reason,
+# and a possible one must give the words that it should: kernel parameters, or its own `wordsOf`.
+{
+  self,
+  lib,
+  pkgs,
+}:
+
+let
+  cases = lib.foldl lib.recursiveUpdate { } (
+    map (file: import file { inherit lib; }) [
+      ./cases.nix
+      ./guest-cases.nix
+      ./robot-cases.nix
+    ]
+  );
+
+  configOf =
+    module:
+    (lib.nixosSystem {
+      modules = [
+        self.nixosModules.host
+        (import ../shared-pkgs.nix pkgs)
+        cases.base
+        module
+      ];
+    }).config;
+  failuresOf = config: lib.catAttrs "message" (lib.filter (it: !it.assertion) config.assertions);
+
+  refusalFaults =
+    name: case:
+    let
+      failures = failuresOf (configOf case.module);
+    in
+    map (message: "${name}: expected '${message}', got ${builtins.toJSON failures}") (
+      lib.filter (message: !lib.any (lib.hasPrefix message) failures) (lib.toList case.message)
+    );
+
+  acceptanceFaults =
+    name: case:
+    let
+      config = configOf case.module;
+      warns = case.warns or [ ];
+      parameters = (case.wordsOf or (config: config.boot.kernelParams)) config;
+    in
+    map (fault: "${name}: ${fault}") (
+      failuresOf config
+      ++ lib.optional (
+        lib.length config.warnings != lib.length warns
+        || !lib.all lib.id (lib.zipListsWith lib.hasPrefix warns config.warnings)
+      ) "warns of ${builtins.toJSON config.warnings}"
+      ++ map (it: "lacks ${it}") (lib.subtractLists parameters case.has or [ ])
+      ++ map (it: "has ${it}") (lib.intersectLists parameters case.lacks or [ ])
+    );
+in
+lib.mapAttrsToList refusalFaults cases.impossible
+++ lib.mapAttrsToList acceptanceFaults cases.possible
