@@ -8,7 +8,7 @@
 
 stdenv.mkDerivation {
   pname = "takt-doorbell";
-  inherit ((lib.importTOML ../takt/Cargo.toml).package) version;
+  inherit ((lib.importTOML ../takt/Cargo.toml).workspace.package) version;
   src = ./responder.c;
   dontUnpack = true;
 

@@ -1,6 +1,6 @@
 /* Answers the host's doorbell: waits for the interrupt on the last vCPU, and copies its number.
  * Built for Cobalt it uses the driver in rtdm/, and otherwise vfio-pci.
- * pkgs/takt/src/channel/irq.rs is the other end. */
+ * pkgs/takt/crates/channel/src/irq.rs is the other end. */
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif

@@ -1,6 +1,6 @@
 /* The messages between `takt robot` and the controller: little-endian words of 32 bits.
  * Angles are whole thousandths of a degree, so no message can hold a NaN.
- * pkgs/takt/src/robot/protocol.rs is the host's side. */
+ * pkgs/takt/crates/channel/src/robot/protocol.rs is the host's side. */
 #ifndef ROBOT_PROTOCOL_H
 #define ROBOT_PROTOCOL_H
 

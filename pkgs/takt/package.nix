@@ -7,9 +7,9 @@
 }:
 
 let
-  manifest = (lib.importTOML ./Cargo.toml).package;
+  manifest = with lib.importTOML ./Cargo.toml; package // workspace.package;
 in
-rustPlatform.buildRustPackage {
+rustPlatform.buildRustPackage (whole: {
   pname = manifest.name;
   inherit (manifest) version;
 
@@ -18,6 +18,7 @@ rustPlatform.buildRustPackage {
     fileset = lib.fileset.unions [
       ./Cargo.toml
       ./Cargo.lock
+      ./crates
       ./include
       ./src
       # Those need the robot's C source, which lies outside the crate.
@@ -39,10 +40,25 @@ rustPlatform.buildRustPackage {
     installManPage pages/*.1
   '';
 
+  # For a NixOS guest: only `takt agent` and `takt await-release`.
+  passthru.agent = rustPlatform.buildRustPackage {
+    pname = "takt-agent";
+    inherit (whole)
+      version
+      src
+      cargoDeps
+      meta
+      ;
+    cargoBuildFlags = [ "--package=takt" ];
+    buildNoDefaultFeatures = true;
+    # The whole program's build tests the same code.
+    doCheck = false;
+  };
+
   meta = {
     inherit (manifest) description;
     license = lib.licenses.mit;
     mainProgram = "takt";
     platforms = [ "x86_64-linux" ];
   };
-}
+})

@@ -1,25 +1,45 @@
-//! Everything takt does at run time, on the host and in a guest.
-//!
-//! Imports point one way: `cli`, then the modules that do a job, then `sys`, then `model`.
+//! Everything takt does on a host. docs/architecture.md has the layers.
 
-pub mod agent;
-pub mod audit;
-pub mod bench;
-pub mod channel;
+#![cfg(feature = "host")]
+
+// From the top layer down: each may import only those after it. tests/layers.rs reads this list,
+// and the blank lines keep rustfmt from sorting it.
 pub mod cli;
-pub mod gate;
-pub mod guest;
-pub mod inspect;
-pub mod install;
-pub mod logs;
-pub mod model;
-pub mod monitor;
-pub mod report;
-pub mod robot;
-pub mod state;
-pub mod status;
-pub mod switch;
-pub mod sys;
+
+pub mod lifecycle;
+
+mod monitor;
+
 pub mod tour;
+
+pub mod gate;
+
 pub mod trace;
+
+pub mod bench;
+
+pub mod inspect;
+
+pub mod install;
+
+pub mod audit;
+
 pub mod tune;
+
+pub mod guest;
+
+pub use takt_model as model;
+
+/// The shared-memory link between a guest and the host. A host program needs only its `Link`.
+pub mod channel {
+    pub use takt_channel::*;
+
+    pub use crate::bench::exchange::irq as irq_run;
+}
+
+/// The host's side of the servo controller in pkgs/takt-robot.
+pub mod robot {
+    pub use takt_channel::robot::*;
+
+    pub use crate::bench::exchange::command as timing;
+}

@@ -4,8 +4,7 @@ use std::path::PathBuf;
 use std::thread::{self, JoinHandle};
 
 use anyhow::{Result, anyhow};
-
-use crate::model::run::Run;
+use takt_model::run::Run;
 
 /// Stands in the file until the run has ended.
 const UNFINISHED: &str = "it has no end: the power failed, takt was killed, or it is still running";
@@ -49,7 +48,7 @@ impl Checkpoints {
             ..run.clone()
         };
         let path = self.path.clone();
-        self.writer = Some(thread::spawn(move || super::store(&path, &run)));
+        self.writer = Some(thread::spawn(move || takt_sys::runs::store(&path, &run)));
         before
     }
 
@@ -62,6 +61,6 @@ impl Checkpoints {
     pub fn finish(mut self, run: &Run) -> Result<()> {
         // Whatever became of the last checkpoint, this replaces it.
         let _ = self.wait();
-        super::store(&self.path, run)
+        takt_sys::runs::store(&self.path, run)
     }
 }

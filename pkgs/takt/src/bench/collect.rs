@@ -3,17 +3,17 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use takt_agent::protocol::Reply;
+use takt_model::run::{Run, VcpuRun};
+use takt_report::logs::live::Live;
+use takt_sys::wire::Wire;
 
-use super::live::Live;
-use crate::agent::client;
-use crate::agent::protocol::Reply;
-use crate::model::run::{Run, VcpuRun};
-use crate::sys::wire::Wire;
+use crate::guest::client;
 
 /// As stored. What four vCPUs print in the longest run, and still within what `report` reads.
-pub const MAX_OUTPUT_BYTES: usize = 60 << 20;
+pub(crate) const MAX_OUTPUT_BYTES: usize = 60 << 20;
 /// How long the tools get for their summaries once they are told to stop.
-const STOP_PATIENCE: Duration = Duration::from_secs(15);
+const STOP_TIMEOUT: Duration = Duration::from_secs(15);
 const TICK: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Copy)]
@@ -21,7 +21,7 @@ pub struct Limits {
     /// The start of the run, which its times count from.
     pub started: Instant,
     /// For the tools to end in.
-    pub patience: Duration,
+    pub timeout: Duration,
     /// Between two reports of progress. A guest that hangs keeps its connection open, and would
     /// otherwise be waited for until the end of the run.
     pub silence: Duration,
@@ -47,7 +47,7 @@ pub fn collect(
         {
             stop_reason = Some(reason);
             wire.hang_up();
-            collector.deadline = collector.deadline.min(Instant::now() + STOP_PATIENCE);
+            collector.deadline = collector.deadline.min(Instant::now() + STOP_TIMEOUT);
         }
         if let Err(error) = collector.step(wire, &mut run.vcpus) {
             return Err(stop_reason.unwrap_or(error));
@@ -92,7 +92,7 @@ impl Collector {
         let texts = run.vcpus.iter().flat_map(|it| [&it.stdout, &it.stderr]);
         Self {
             limits,
-            deadline: Instant::now() + limits.patience,
+            deadline: Instant::now() + limits.timeout,
             tools,
             output_bytes: texts.map(|text| stored_bytes(text)).sum(),
         }

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::run::{Disturbances, VcpuRun};
-use crate::sys::Machine;
-use crate::sys::threads::Thread;
+use takt_model::run::{Disturbances, VcpuRun};
+use takt_sys::threads::Thread;
+use takt_sys::{Machine, irqs};
 
 /// By CPU, then by source.
 type Interrupts = BTreeMap<u32, BTreeMap<String, u64>>;
@@ -27,7 +27,7 @@ impl<'a> Counters<'a> {
     }
 
     /// A count that can no longer be read, as of a dead guest, keeps its last value.
-    pub fn update_threads(&self, vcpus: &mut [VcpuRun]) {
+    pub(crate) fn update_threads(&self, vcpus: &mut [VcpuRun]) {
         for (vcpu, (thread, before)) in vcpus.iter_mut().zip(&self.threads) {
             let (now, last) = (thread.disturbances(self.machine), vcpu.disturbances);
             let rise = |count: fn(&Disturbances) -> Option<u64>| {
@@ -76,28 +76,27 @@ fn add_rises(
     }
 }
 
-/// Unlike `sys::irqs`, with the rows that no device has: the local timer and the IPIs.
+/// With the rows that no device has: the local timer and the IPIs.
 fn interrupts(machine: &Machine) -> Option<Interrupts> {
     /// They count events that are not interrupts, or have one figure for all CPUs.
     const OTHER_ROWS: [&str; 4] = ["ERR", "MIS", "MCP", "RTR"];
-    let table = machine.read("/proc/interrupts").ok()?;
-    let mut rows = table.lines();
-    let titles = rows.next()?.split_whitespace();
-    let cpus = titles.map(|title| title.strip_prefix("CPU")?.parse().ok());
-    let cpus: Vec<u32> = cpus.collect::<Option<_>>()?;
     let mut interrupts = Interrupts::new();
-    for (label, rest) in rows.filter_map(|row| row.trim_start().split_once(':')) {
-        if OTHER_ROWS.contains(&label) {
+    for row in irqs::rows(machine).ok()? {
+        if OTHER_ROWS.contains(&row.label.as_str()) {
             continue;
         }
-        let source = match (label.parse::<u32>(), rest.split_whitespace().last()) {
+        let source = match (
+            row.label.parse::<u32>(),
+            row.description.split_whitespace().last(),
+        ) {
             (Ok(number), Some(handler)) => format!("{number} {handler}"),
-            _ => label.to_owned(),
+            _ => row.label.clone(),
         };
-        let counts = rest.split_whitespace().map_while(|word| word.parse().ok());
-        for (&cpu, count) in cpus.iter().zip(counts) {
-            let sources = interrupts.entry(cpu).or_default();
-            sources.insert(source.clone(), count);
+        for (cpu, count) in row.count_by_cpu {
+            interrupts
+                .entry(cpu)
+                .or_default()
+                .insert(source.clone(), count);
         }
     }
     Some(interrupts)

@@ -1,16 +1,14 @@
 //! The hardware and the kernels that a run was made on.
 
 use anyhow::Result;
-
-use crate::agent::protocol::GuestStatus;
-use crate::model::plan::Plan;
-use crate::model::run::Environment;
-use crate::sys::threads::field;
-use crate::sys::{Machine, cpuinfo};
-use crate::tune::boot::CLOCKSOURCE;
+use takt_agent::protocol::GuestStatus;
+use takt_model::plan::Plan;
+use takt_model::run::Environment;
+use takt_sys::paths::CLOCKSOURCE;
+use takt_sys::{Machine, cpuinfo, meminfo};
 
 /// `guest` is empty for a run on the host.
-pub fn describe(machine: &Machine, plan: &Plan, guest: GuestStatus) -> Result<Environment> {
+pub(super) fn describe(machine: &Machine, plan: &Plan, guest: GuestStatus) -> Result<Environment> {
     let read = |path: &str| machine.read(path).ok();
     let dmi = |files: &[&str]| {
         let parts = files.iter();
@@ -18,8 +16,6 @@ pub fn describe(machine: &Machine, plan: &Plan, guest: GuestStatus) -> Result<En
         let parts: Vec<_> = parts.filter(|part| !part.is_empty()).collect();
         (!parts.is_empty()).then(|| parts.join(" "))
     };
-    let memory_kib: Option<u64> = read("/proc/meminfo")
-        .and_then(|text| field(&text, "MemTotal")?.strip_suffix(" kB")?.parse().ok());
     Ok(Environment {
         takt_version: env!("CARGO_PKG_VERSION").to_owned(),
         plan_sha256: plan.sha256()?,
@@ -29,7 +25,7 @@ pub fn describe(machine: &Machine, plan: &Plan, guest: GuestStatus) -> Result<En
         cpu_model: cpuinfo::value(machine, "model name").ok(),
         microcode: cpuinfo::value(machine, "microcode").ok(),
         online_cpus: read("/sys/devices/system/cpu/online"),
-        memory_mib: memory_kib.map(|kib| kib >> 10),
+        memory_mib: meminfo::total_mib(machine, meminfo::OF_MACHINE).ok(),
         host_kernel: read("/proc/sys/kernel/osrelease"),
         host_kernel_build: read("/proc/sys/kernel/version"),
         host_command_line: read("/proc/cmdline"),

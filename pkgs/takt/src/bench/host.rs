@@ -4,24 +4,23 @@ use std::os::unix::net::UnixStream;
 use std::thread;
 
 use anyhow::{Result, ensure};
+use takt_agent::job::{Job, OnHost};
+use takt_agent::protocol::{self, Reply};
+use takt_agent::server::run_tools;
+use takt_model::cpu_set::CpuSet;
+use takt_model::plan::Plan;
+use takt_model::run::{Method, Tool};
+use takt_sys::wire::Wire;
+use takt_sys::{Machine, kill_with_parent};
 
-use super::job::{Job, OnHost};
-use super::place::Place;
-use super::tether;
-use crate::agent::protocol::{self, Reply};
-use crate::agent::server::run_tools;
+use super::target::Target;
 use crate::guest::process::Qemu;
 use crate::guest::unit_name;
-use crate::model::cpu_set::CpuSet;
-use crate::model::plan::Plan;
-use crate::model::run::{Method, Tool};
-use crate::sys::Machine;
-use crate::sys::wire::Wire;
 
 /// Refuses what cannot run beside the guests that are up.
-pub fn job(machine: &Machine, plan: &Plan, cpus: &CpuSet, method: Method) -> Result<Job> {
+pub(super) fn job(machine: &Machine, plan: &Plan, cpus: &CpuSet, method: Method) -> Result<Job> {
     protocol::validate(&method)?;
-    let place = Place::Host(cpus.clone());
+    let place = Target::Host(cpus.clone());
     for (name, guest) in place.guests(plan) {
         if Qemu::find(machine, name)?.is_none() {
             continue;
@@ -49,11 +48,11 @@ pub fn job(machine: &Machine, plan: &Plan, cpus: &CpuSet, method: Method) -> Res
     })
 }
 
-pub fn ensure_installed(tool: Tool) -> Result<()> {
+pub(crate) fn ensure_installed(tool: Tool) -> Result<()> {
     let program = tool.name().split(' ').take(1);
-    for program in program.chain([tether::WORDS[0], "chrt"]) {
+    for program in program.chain([kill_with_parent::WORDS[0], "chrt"]) {
         ensure!(
-            tether::is_on_path(program),
+            kill_with_parent::is_on_path(program),
             "{program} is not on the host's PATH; install it, or choose another --tool"
         );
     }
@@ -61,7 +60,7 @@ pub fn ensure_installed(tool: Tool) -> Result<()> {
 }
 
 /// Returns only when the tools have ended, whatever `collect` did.
-pub fn run(
+pub(super) fn run(
     machine: &Machine,
     job: &Job,
     collect: impl FnOnce(&mut Wire) -> Result<()>,

@@ -1,50 +1,44 @@
 //! Running a latency benchmark, in a guest or on the host.
 
 pub mod checkpoint;
-pub mod claim;
 pub mod collect;
 pub mod counters;
-pub mod environment;
+pub mod cpu_lock;
+mod environment;
 pub mod exchange;
-pub mod guard;
 mod host;
-pub mod job;
-pub mod live;
-pub mod place;
 pub mod progress;
-pub mod stress;
-mod tether;
+pub(crate) mod request;
+pub(crate) mod stress;
+pub mod target;
 
-use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, ensure};
 use rustix::time::{ClockId, clock_gettime};
+use takt_agent::job::Job;
+use takt_agent::protocol::{self, GuestStatus, Request};
+use takt_model::exchanges::RoundTrips;
+use takt_model::load::Load;
+use takt_model::plan::{Guest, Plan};
+use takt_model::run::{Method, Run, Tool, VcpuRun};
+use takt_model::versioned;
+use takt_sys::sched::{self, Policy};
+use takt_sys::threads::Thread;
+use takt_sys::wire::Wire;
+use takt_sys::{Machine, cpuinfo};
 
-use crate::agent::client;
-use crate::agent::protocol::{self, GuestStatus, Request};
 use crate::audit::Audit;
+use crate::guest::client;
 use crate::guest::process::Qemu;
-use crate::model::exchanges::Exchanges;
-use crate::model::load::Load;
-use crate::model::plan::{Guest, Plan};
-use crate::model::run::{Method, Run, Tool, VcpuRun};
-use crate::model::versioned;
-use crate::sys::sched::{self, Policy};
-use crate::sys::threads::Thread;
-use crate::sys::wire::Wire;
-use crate::sys::{Machine, cpuinfo, files};
-pub use claim::is_measuring_on_host;
 use collect::{Limits, MAX_OUTPUT_BYTES};
 use counters::Counters;
-use job::Job;
-use place::Place;
 use stress::Stress;
+use target::Target;
 
-pub const RUNS_FOLDER: &str = "/var/lib/takt/runs";
 /// For the tools' warm-up and summaries.
-pub const GRACE: Duration = Duration::from_secs(60);
-pub const THESIS_PRIORITY: u8 = 99;
+pub(crate) const GRACE: Duration = Duration::from_secs(60);
+pub(crate) const THESIS_PRIORITY: u8 = 99;
 /// Six of the agent's longest pauses between reports.
 const SILENCE: Duration = Duration::from_secs(60);
 const COUNTING_PAUSE: Duration = Duration::from_secs(2);
@@ -54,7 +48,7 @@ const INTERRUPT_COUNTING_PAUSE: Duration = Duration::from_secs(60);
 const LATENCY_BYTES_PER_S: usize = 90;
 
 /// The thesis' method, but for the period and the duration.
-pub fn method_for(guest: &Guest, duration_s: u32) -> Method {
+pub(crate) fn method_for(guest: &Guest, duration_s: u32) -> Method {
     Method {
         tool: guest.benchmark_tool(),
         duration_s,
@@ -73,7 +67,7 @@ pub fn measure(
     loads: &[Load],
     mut keep_going: impl FnMut(Duration) -> Result<()>,
 ) -> Result<Run> {
-    let place = Place::Guest(name.to_owned());
+    let place = Target::Guest(name.to_owned());
     let mut bench = Bench::prepare(machine, plan, &place, method, loads)?;
     bench.run.min_duration_s = Some(method.duration_s.into());
     bench.measure(|run| keep_going(Duration::from_secs_f64(run.elapsed_s)))
@@ -104,21 +98,21 @@ impl<'a> Bench<'a> {
     pub fn prepare(
         machine: &'a Machine,
         plan: &'a Plan,
-        place: &Place,
+        place: &Target,
         method: Method,
         loads: &'a [Load],
     ) -> Result<Self> {
         let host_cpus = place.host_cpus(plan)?;
         ensure_output_fits(&method, host_cpus.len())?;
         let (guest, job, vcpu_threads, status) = match place {
-            Place::Guest(name) => {
+            Target::Guest(name) => {
                 let (guest, vcpus) = (plan.guest(name)?, host_cpus.len().try_into()?);
                 protocol::validate_for_guest(&method, vcpus)?;
                 let qemu = running(machine, name)?;
                 let (job, status) = (Job::in_guest(method, vcpus), client::status(guest)?);
                 (Some(guest), job, qemu.vcpus, status)
             }
-            Place::Host(cpus) => {
+            Target::Host(cpus) => {
                 let job = host::job(machine, plan, cpus, method)?;
                 host::ensure_installed(method.tool)?;
                 (None, job, Vec::new(), GuestStatus::default())
@@ -148,7 +142,7 @@ impl<'a> Bench<'a> {
     }
 
     /// For `count` commands or interrupts, by an `exchange::method`.
-    pub fn prepare_exchanges(
+    pub(crate) fn prepare_exchanges(
         machine: &'a Machine,
         plan: &'a Plan,
         name: &str,
@@ -156,7 +150,7 @@ impl<'a> Bench<'a> {
         count: u64,
         loads: &'a [Load],
     ) -> Result<Self> {
-        let (guest, place) = (plan.guest(name)?, Place::Guest(name.into()));
+        let (guest, place) = (plan.guest(name)?, Target::Guest(name.into()));
         let work = Work::Exchanges(exchange::source_of(method.tool)?, guest);
         let vcpu_threads = running(machine, name)?.vcpus;
         let vcpu_run = |(vcpu, host_cpu)| VcpuRun {
@@ -166,7 +160,7 @@ impl<'a> Bench<'a> {
         };
         let run = Run {
             vcpus: (0..).zip(guest.cpus.iter()).map(vcpu_run).collect(),
-            exchanges: Some(Exchanges::planned(count)),
+            exchanges: Some(RoundTrips::planned(count)),
             ..blank_run(machine, plan, &place, method, loads, client::status(guest)?)?
         };
         let setup = Setup {
@@ -184,7 +178,7 @@ impl<'a> Bench<'a> {
     pub fn measure(self, mut keep_going: impl FnMut(&Run) -> Result<()>) -> Result<Run> {
         let Self { mut run, setup } = self;
         let slices_s = run.method.slices_s();
-        let longest = slices_s.iter().copied().map(patience).sum::<Duration>();
+        let longest = slices_s.iter().copied().map(timeout).sum::<Duration>();
         // Each late answer holds up the next request.
         let longest = longest * if run.exchanges.is_some() { 10 } else { 1 };
         let mut stress = match setup.loads {
@@ -261,7 +255,7 @@ impl Setup<'_> {
             keep_going(run)?;
             let limits = Limits {
                 started,
-                patience: patience(slice_s),
+                timeout: timeout(slice_s),
                 silence: SILENCE,
             };
             let job = slice_of(job, slice_s);
@@ -293,7 +287,7 @@ fn running(machine: &Machine, name: &str) -> Result<Qemu> {
 fn blank_run(
     machine: &Machine,
     plan: &Plan,
-    place: &Place,
+    place: &Target,
     method: Method,
     loads: &[Load],
     status: GuestStatus,
@@ -301,10 +295,10 @@ fn blank_run(
     Ok(Run {
         started_at: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
         guest: match place {
-            Place::Guest(name) => name.clone(),
-            Place::Host(_) => String::new(),
+            Target::Guest(name) => name.clone(),
+            Target::Host(_) => String::new(),
         },
-        on_host: matches!(place, Place::Host(_)),
+        on_host: matches!(place, Target::Host(_)),
         preset: None,
         method,
         max_latency_us: place.latency(plan).max_us,
@@ -337,7 +331,7 @@ fn slice_of(job: &Job, duration_s: u32) -> Job {
 }
 
 /// The tools count periods, so overruns stretch a run.
-fn patience(duration_s: u32) -> Duration {
+fn timeout(duration_s: u32) -> Duration {
     let duration = Duration::from_secs(duration_s.into());
     duration + duration / 20 + GRACE
 }
@@ -351,26 +345,4 @@ fn ensure_output_fits(method: &Method, cpu_count: usize) -> Result<()> {
         longest_s / 3600
     );
     Ok(())
-}
-
-/// A name in `folder` that no run has yet: plant PCs' clocks do jump back.
-pub fn unused_path(folder: &Path, run: &Run) -> PathBuf {
-    let place = match run.vcpus.first() {
-        // Runs on other CPUs can start in the same second.
-        Some(first) if run.on_host => format!("host-cpu{}", first.host_cpu),
-        _ if run.method.tool.is_exchange() => format!("{}-{}", run.guest, run.method.tool.name()),
-        _ => run.guest.clone(),
-    };
-    let stem = format!("{}-{place}", run.started_at.replace([':', '-'], ""));
-    let mut path = folder.join(format!("{stem}.json"));
-    let mut repeat = 1;
-    while path.exists() {
-        repeat += 1;
-        path = folder.join(format!("{stem}-{repeat}.json"));
-    }
-    path
-}
-
-pub fn store(path: &Path, run: &Run) -> Result<()> {
-    files::write_atomically(path, &run.to_json()?)
 }

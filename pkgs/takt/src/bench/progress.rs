@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::model::run::Run;
+use takt_model::run::Run;
 
 /// A log gets a line for each tenth of the run, and for a new worst case this often at most.
 const LOG_PAUSE_S: u64 = 5;
@@ -56,7 +56,7 @@ impl Progress {
     }
 
     /// What ends the display.
-    pub fn ending(&self) -> &'static str {
+    pub(crate) fn ending(&self) -> &'static str {
         match self.shown {
             Some(_) if self.is_terminal => "\n",
             _ => "",

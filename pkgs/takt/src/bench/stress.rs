@@ -6,13 +6,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use rustix::process::{Pid, Signal, kill_process_group};
+use takt_model::load::Load;
+use takt_model::plan::Plan;
+use takt_sys::kill_with_parent;
 use tempfile::TempDir;
 
-use super::tether;
-use crate::model::load::Load;
-use crate::model::plan::Plan;
-
-pub struct Stress {
+pub(crate) struct Stress {
     child: Child,
     _scratch: TempDir,
 }
@@ -30,8 +29,8 @@ fn arguments(load: Load, cpu_count: usize) -> String {
 }
 
 impl Stress {
-    /// `limit` ends the load even if takt is killed and the tether does not hold.
-    pub fn start(plan: &Plan, loads: &[Load], limit: Duration) -> Result<Self> {
+    /// `limit` ends the load even if takt is killed and the load is not killed with it.
+    pub(crate) fn start(plan: &Plan, loads: &[Load], limit: Duration) -> Result<Self> {
         let cpus = &plan.boot.housekeeping_cpus;
         // /tmp may be in memory, which would be no disk load.
         let scratch = tempfile::Builder::new()
@@ -44,7 +43,7 @@ impl Stress {
             .map(|load| arguments(*load, cpu_count))
             .collect();
         let program = &plan.programs.stress_ng;
-        let child = tether::command(program)
+        let child = kill_with_parent::command(program)
             .args(["--quiet", "--abort", "--taskset", &cpus.to_string()])
             .args(["--timeout", &limit.as_secs().to_string()])
             .args(stressors.iter().flat_map(|words| words.split(' ')))
@@ -61,7 +60,7 @@ impl Stress {
     }
 
     /// A run that names a load must have had it throughout.
-    pub fn ensure_running(&mut self) -> Result<()> {
+    pub(crate) fn ensure_running(&mut self) -> Result<()> {
         match self.child.try_wait()? {
             None => Ok(()),
             Some(status) => bail!("the load ended before the benchmark did ({status})"),
@@ -69,7 +68,7 @@ impl Stress {
     }
 
     /// Only signals. The drop reaps it and removes its files, which is slow.
-    pub fn stop(&mut self) {
+    pub(crate) fn stop(&mut self) {
         // Once it has been waited for, its id may be another process's.
         if let Ok(None) = self.child.try_wait() {
             let _ = kill_process_group(Pid::from_child(&self.child), Signal::KILL);

@@ -5,17 +5,17 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use serde::Serialize;
+use takt_model::text::printable;
+use takt_model::versioned::Versioned;
+use takt_sys::files;
 
 use super::output::Output;
 use super::saving;
-use crate::model::text::printable;
-use crate::model::versioned::Versioned;
 use crate::monitor::bundle::Bundle;
-use crate::sys::files;
 
 /// Saves one file for support, with no log, password, key or address in it.
 #[derive(clap::Args)]
-pub struct Args {
+pub(super) struct Args {
     /// Where to save it. It is never overwritten
     #[arg(long, short, value_name = "FILE", default_value = "takt-bundle.tar.gz")]
     out: PathBuf,
@@ -58,7 +58,7 @@ impl fmt::Display for Saved {
     }
 }
 
-pub fn run(args: Args) -> Result<bool> {
+pub(super) fn run(args: Args) -> Result<bool> {
     let subject = saving::subject(args.root.as_deref(), &args.out)?;
     let plan = subject.plan(None);
     let mut bundle = Bundle::gather(&subject.machine, plan.as_ref().ok(), args.ask_guests);

@@ -3,17 +3,17 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use takt_model::diff::Diff;
+use takt_model::plan::Plan;
+use takt_sys::Machine;
+use takt_sys::state::{self, RunState};
 
 use super::output::Output;
-use crate::model::diff::Diff;
-use crate::model::plan::Plan;
-use crate::state::{self, RunState};
-use crate::status::{next_system, plan_of};
-use crate::sys::Machine;
+use crate::lifecycle::status::{next_system, plan_of};
 
 /// Shows what differs between two plans, and whether it needs a reboot or a guest restart.
 #[derive(clap::Args)]
-pub struct Args {
+pub(super) struct Args {
     /// OLD and NEW, each a plan.json or a system such as ./result. Without OLD, the active
     /// plan; without NEW, the system that boots next
     #[arg(value_name = "PLAN", num_args = 0..=2)]
@@ -22,7 +22,7 @@ pub struct Args {
     output: Output,
 }
 
-pub fn run(args: Args) -> Result<bool> {
+pub(super) fn run(args: Args) -> Result<bool> {
     let machine = Machine::live();
     let read = |path: &Path| -> Result<Plan> {
         if path.is_dir() {

@@ -5,17 +5,17 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use serde::Serialize;
+use takt_model::text::printable;
+use takt_model::trial::Trial;
+use takt_model::versioned::Versioned;
+use takt_sys::Machine;
 
 use super::output::Output;
 use crate::gate::history::History;
-use crate::model::text::printable;
-use crate::model::trial::Trial;
-use crate::model::versioned::Versioned;
-use crate::sys::Machine;
 
 /// Lists every trial boot with its verdict, its reasons and its runs.
 #[derive(clap::Args)]
-pub struct Args {
+pub(super) struct Args {
     /// Read the history of the machine whose root file system is at DIR
     #[arg(long, value_name = "DIR")]
     root: Option<PathBuf>,
@@ -34,7 +34,7 @@ impl Versioned for Listing {
     const VERSION: u64 = 1;
 }
 
-pub fn run(args: Args) -> Result<bool> {
+pub(super) fn run(args: Args) -> Result<bool> {
     let machine = args
         .root
         .map_or(Ok(Machine::live()), |root| Machine::at(&root))?;

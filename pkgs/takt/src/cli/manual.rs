@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use clap::CommandFactory;
 
 #[derive(clap::Subcommand)]
-pub enum Command {
+pub(super) enum Command {
     /// Prints the completions for a shell. The Nix package installs them.
     Completions { shell: clap_complete::Shell },
     /// Writes a man page for each command. The package's build runs this.
@@ -16,7 +16,7 @@ pub enum Command {
     ManPages { folder: PathBuf },
 }
 
-pub fn run(command: Command) -> Result<bool> {
+pub(super) fn run(command: Command) -> Result<bool> {
     let mut definition = super::Command::command();
     match command {
         Command::Completions { shell } => {

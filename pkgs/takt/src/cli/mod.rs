@@ -6,7 +6,9 @@ mod bundle;
 mod diff;
 mod gate;
 mod guests;
+mod help;
 mod history;
+mod in_guest;
 mod machine;
 mod manual;
 mod monitor;
@@ -15,7 +17,6 @@ mod page;
 mod reports;
 mod robot;
 mod saving;
-mod signals;
 mod status;
 mod switch;
 mod tour;
@@ -25,10 +26,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::Parser;
-
-use crate::model::text::printable;
-use crate::state;
+use clap::{CommandFactory, FromArgMatches, Parser};
+use takt_sys::state;
 
 /// Tunes, pins, audits and measures a real-time appliance.
 #[derive(Parser)]
@@ -59,6 +58,8 @@ enum Command {
     #[command(flatten)]
     Guests(guests::Command),
     #[command(flatten)]
+    InGuest(in_guest::Command),
+    #[command(flatten)]
     Manual(manual::Command),
     #[command(subcommand)]
     Robot(robot::Command),
@@ -87,18 +88,14 @@ fn run(command: Command) -> Result<bool> {
         Command::Traces(command) => traces::run(command),
         Command::Apply(args) => apply::run(args),
         Command::Guests(command) => guests::run(command),
+        Command::InGuest(command) => in_guest::run(command),
         Command::Robot(command) => robot::run(command),
         Command::CheckPlan { file } => state::read_plan(&file).map(|_| true),
     }
 }
 
 pub fn main() -> ExitCode {
-    match run(Command::parse()) {
-        Ok(passed) => ExitCode::from(u8::from(!passed)),
-        Err(error) => {
-            // An error may quote a guest or a file.
-            eprintln!("takt: {}", printable(&format!("{error:#}")));
-            ExitCode::from(2)
-        }
-    }
+    let matches = help::with_headings(Command::command()).get_matches();
+    let command = Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    takt_sys::warning::exit_code(run(command))
 }

@@ -5,15 +5,15 @@ use std::fmt;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use takt_model::text::printable;
+use takt_sys::{Machine, files};
 
 use super::output::Output;
-use crate::model::text::printable;
 use crate::monitor::metrics::Metrics;
 use crate::monitor::storage::{self, Policy, Pruning};
-use crate::sys::{Machine, files};
 
 #[derive(clap::Subcommand)]
-pub enum Command {
+pub(super) enum Command {
     /// Audits without disturbing an isolated CPU, and prints metrics for Prometheus.
     Metrics {
         /// Replace this file instead, in one step
@@ -49,7 +49,7 @@ pub enum Command {
 }
 
 #[derive(clap::Args)]
-pub struct Root {
+pub(super) struct Root {
     /// Use the machine whose root file system is at DIR
     #[arg(long, value_name = "DIR")]
     root: Option<PathBuf>,
@@ -65,7 +65,7 @@ fn bytes(mib: u32) -> u64 {
     u64::from(mib) << 20
 }
 
-pub fn run(command: Command) -> Result<bool> {
+pub(super) fn run(command: Command) -> Result<bool> {
     match command {
         Command::Metrics {
             out,

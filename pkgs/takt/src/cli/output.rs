@@ -5,11 +5,10 @@ use std::io::{self, ErrorKind, Write};
 
 use anyhow::{Context, Result};
 use serde::Serialize;
-
-use crate::model::versioned::{self, Versioned};
+use takt_model::versioned::{self, Versioned};
 
 #[derive(clap::Args)]
-pub struct Output {
+pub(super) struct Output {
     /// Print one JSON object
     #[arg(long)]
     json: bool,
@@ -17,7 +16,7 @@ pub struct Output {
 
 impl Output {
     /// A reader that leaves early, as `head` does, does not change the exit status.
-    pub fn print(&self, result: &(impl Display + Serialize + Versioned)) -> Result<()> {
+    pub(super) fn print(&self, result: &(impl Display + Serialize + Versioned)) -> Result<()> {
         let text = if self.json {
             versioned::to_json(result)?
         } else {

@@ -3,21 +3,21 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use takt_channel::Link;
+use takt_channel::robot::ArmState;
+use takt_channel::robot::angles::{self, Targets};
+use takt_channel::robot::arm::Arm;
+use takt_channel::robot::poses::{self, Pose};
+use takt_channel::robot::protocol::{Angles, State};
+use takt_sys::Machine;
+use takt_sys::state::RunState;
 
 use super::output::Output;
-use super::signals::stop_on_signals;
-use crate::channel::Link;
-use crate::robot::ArmState;
-use crate::robot::angles::{self, Targets};
-use crate::robot::arm::Arm;
-use crate::robot::poses::{self, Pose};
-use crate::robot::protocol::{Angles, State};
-use crate::state::RunState;
-use crate::sys::Machine;
+use crate::lifecycle::signals::stop_on_signals;
 
 /// Moves the joints of the example's six-axis arm, and plays lists of poses.
 #[derive(clap::Subcommand)]
-pub enum Command {
+pub(super) enum Command {
     /// Shows the joints, the limits, and why the arm holds. It sends nothing.
     Status(Common),
     /// Switches the pulses on. Each servo jumps to its angle at full speed, so give where it is.
@@ -60,7 +60,7 @@ pub enum Command {
 }
 
 #[derive(clap::Args)]
-pub struct Common {
+pub(super) struct Common {
     /// [default: the only one with a channel]
     #[arg(long, value_name = "NAME")]
     guest: Option<String>,
@@ -170,7 +170,7 @@ impl Common {
 }
 
 /// An error means that nothing was sent. Trouble after that is a command that did not pass.
-pub fn run(command: Command) -> Result<bool> {
+pub(super) fn run(command: Command) -> Result<bool> {
     let (task, common) = command.read()?;
     let machine = Machine::live();
     let link = common.link(&machine)?;

@@ -4,12 +4,12 @@ use std::fmt;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
+use takt_model::text::printable;
 
 use crate::inspect::snapshot::Subject;
-use crate::model::text::printable;
 
 /// Refuses before any work is done.
-pub fn subject(root: Option<&Path>, out: &Path) -> Result<Subject> {
+pub(super) fn subject(root: Option<&Path>, out: &Path) -> Result<Subject> {
     ensure!(
         out.symlink_metadata().is_err(),
         "{} exists; choose another name for --out",
@@ -25,6 +25,6 @@ pub fn subject(root: Option<&Path>, out: &Path) -> Result<Subject> {
     Subject::open(root)
 }
 
-pub fn write_warnings(out: &mut fmt::Formatter<'_>, warnings: &[String]) -> fmt::Result {
+pub(crate) fn write_warnings(out: &mut fmt::Formatter<'_>, warnings: &[String]) -> fmt::Result {
     (warnings.iter()).try_for_each(|it| writeln!(out, "Warning: {}", printable(it)))
 }

@@ -4,15 +4,15 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
+use takt_model::text::printable;
+use takt_sys::Machine;
 
 use super::output::Output;
-use crate::model::text::printable;
-use crate::status::Status;
-use crate::sys::Machine;
+use crate::lifecycle::status::Status;
 
 /// Shows the booted, staged and last good generation, the gate and the guests.
 #[derive(clap::Args)]
-pub struct Args {
+pub(super) struct Args {
     /// After an update: wait this long, such as 30m, for the gate and the guests. Do not pass if
     /// the machine went back, or has not booted what is staged
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
@@ -24,7 +24,7 @@ pub struct Args {
     output: Output,
 }
 
-pub fn run(args: Args) -> Result<bool> {
+pub(super) fn run(args: Args) -> Result<bool> {
     let machine = Machine::live();
     let status = Status::once_settled(&machine, args.wait.unwrap_or_default())?;
     args.output.print(&status)?;

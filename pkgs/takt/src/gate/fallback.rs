@@ -1,16 +1,16 @@
 //! Keeping a way back to the last good system, and taking it.
 
 use anyhow::{Context, Result, ensure};
+use takt_model::plan::GateSettings;
+use takt_model::trial::{Generation, Outcome};
+use takt_sys::boot_entry::Counter;
+use takt_sys::boot_loader::BootLoader;
+use takt_sys::state::RunState;
+use takt_sys::warning::warn_on_error;
+use takt_sys::{Machine, nixos};
 
 use super::history::History;
 use super::{Gate, is_kept};
-use crate::model::plan::GateSettings;
-use crate::model::trial::{Generation, Outcome};
-use crate::state::RunState;
-use crate::sys::boot_entry::Counter;
-use crate::sys::boot_loader::BootLoader;
-use crate::sys::warning::warn_on_error;
-use crate::sys::{Machine, nixos};
 
 /// Runs after NixOS has written the boot menu, which gives every new entry a counter
 /// and leaves a spent one spent.
@@ -133,7 +133,7 @@ impl Gate<'_> {
         if is_recorded {
             return Ok(());
         }
-        let mut trial = history.draft(failed, Outcome::Interrupted);
+        let mut trial = history.temporary(failed, Outcome::Interrupted);
         trial.reasons = vec![
             "it never reached the gate: a panic, a hang, emergency mode or a power cut".into(),
         ];

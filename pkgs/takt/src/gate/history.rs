@@ -3,15 +3,12 @@
 use std::path::Path;
 
 use anyhow::Result;
+use takt_model::trial::{Generation, Outcome, Trial};
+use takt_model::versioned;
+use takt_sys::paths::TRIALS_FOLDER;
+use takt_sys::{Machine, cpuinfo, files, is_absent, state};
 
-use crate::model::trial::{Generation, Outcome, Trial};
-use crate::model::versioned;
-use crate::state;
-use crate::sys::{Machine, cpuinfo, files, is_absent};
-
-const FOLDER: &str = "/var/lib/takt/trials";
-
-pub struct History<'a> {
+pub(crate) struct History<'a> {
     machine: &'a Machine,
     /// Oldest first.
     pub trials: Vec<Trial>,
@@ -22,14 +19,14 @@ pub struct History<'a> {
 
 impl<'a> History<'a> {
     /// Never fails: a damaged history must not keep a machine from falling back.
-    pub fn read(machine: &'a Machine) -> Self {
+    pub(crate) fn read(machine: &'a Machine) -> Self {
         let mut history = Self {
             machine,
             trials: Vec::new(),
             damage: Vec::new(),
             last_number: 0,
         };
-        let names = machine.list(FOLDER).unwrap_or_else(|error| {
+        let names = machine.list(TRIALS_FOLDER).unwrap_or_else(|error| {
             history
                 .damage
                 .extend((!is_absent(&error)).then(|| format!("{error:#}")));
@@ -40,7 +37,7 @@ impl<'a> History<'a> {
                 continue;
             };
             history.last_number = history.last_number.max(number);
-            match state::load(&machine.path(FOLDER).join(name)) {
+            match state::load(&machine.path(TRIALS_FOLDER).join(name)) {
                 Ok(trial) => history.trials.extend(trial),
                 Err(error) => history.damage.push(format!("{error:#}")),
             }
@@ -49,12 +46,12 @@ impl<'a> History<'a> {
         history
     }
 
-    pub fn has_kept(&self, system: &Path) -> bool {
+    pub(crate) fn has_kept(&self, system: &Path) -> bool {
         (self.trials.iter()).any(|it| it.generation.system == system && it.verdict == Outcome::Kept)
     }
 
     /// The next trial, not yet stored.
-    pub fn draft(&self, generation: &Generation, verdict: Outcome) -> Trial {
+    pub(crate) fn temporary(&self, generation: &Generation, verdict: Outcome) -> Trial {
         Trial {
             number: self.last_number + 1,
             generation: generation.clone(),
@@ -68,10 +65,10 @@ impl<'a> History<'a> {
         }
     }
 
-    pub fn store(&self, trial: &Trial) -> Result<()> {
+    pub(crate) fn store(&self, trial: &Trial) -> Result<()> {
         let file = self
             .machine
-            .path(format!("{FOLDER}/{:06}.json", trial.number));
+            .path(format!("{TRIALS_FOLDER}/{:06}.json", trial.number));
         files::write_atomically(&file, &versioned::to_json(trial)?)
     }
 }

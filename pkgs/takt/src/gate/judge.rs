@@ -7,29 +7,30 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Pid, Signal, kill_process_group};
+use takt_model::finding::Finding;
+use takt_model::plan::{GateSettings, Guest, Plan};
+use takt_model::trial::Generation;
+use takt_report::{Criteria, Purpose, Report, Verdict};
+use takt_sys::{Machine, files, nixos, wait};
 
 use super::{Actions, Judgement};
-use crate::agent::client;
-use crate::audit::Audit;
-use crate::model::finding::Finding;
-use crate::model::plan::{GateSettings, Guest, Plan};
-use crate::model::trial::Generation;
-use crate::report::{Criteria, Report, Verdict};
-use crate::sys::{Machine, files, nixos, wait};
-use crate::{bench, guest, tune};
+use crate::audit::scope::Scope;
+use crate::audit::{self, Audit};
+use crate::guest::client;
+use crate::{bench, tune};
 
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
-const CHECK_PATIENCE: Duration = Duration::from_secs(30);
+const CHECK_TIMEOUT: Duration = Duration::from_secs(30);
 const QUOTED_CHARS: usize = 300;
 
 /// The gate's actions on the live machine.
-pub struct Plant<'a> {
+pub struct LiveActions<'a> {
     pub machine: &'a Machine,
     pub plan: &'a Plan,
     pub settings: &'a GateSettings,
 }
 
-impl Actions for Plant<'_> {
+impl Actions for LiveActions<'_> {
     fn judge(&self, report_progress: &dyn Fn(&str)) -> Judgement {
         let mut judgement = Judgement::default();
         if let Err(error) = self.examine(&mut judgement, report_progress) {
@@ -54,23 +55,21 @@ fn ensure_acceptable(findings: &[Finding]) -> Result<()> {
     Ok(())
 }
 
-impl Plant<'_> {
+impl LiveActions<'_> {
     fn examine(&self, judgement: &mut Judgement, report_progress: &dyn Fn(&str)) -> Result<()> {
         let Self {
             machine,
             plan,
             settings,
         } = self;
-        let patience = Duration::from_secs(settings.start_timeout_s.into());
+        let timeout = Duration::from_secs(settings.start_timeout_s.into());
         // What is wrong with these will not mend while a guest boots.
-        let mut settled = tune::boot::observe(machine, plan);
-        settled.retain(tune::boot::is_settled);
-        ensure_acceptable(&settled)?;
+        ensure_acceptable(&audit::boot::settled(machine, plan))?;
 
         report_progress("running the checks");
-        wait::retry(patience, RETRY_PAUSE, || self.run_checks())?;
+        wait::retry(timeout, RETRY_PAUSE, || self.run_checks())?;
         report_progress("waiting for the guests");
-        let boots = wait::retry(patience, RETRY_PAUSE, || self.guest_boot_ids())?;
+        let boots = wait::retry(timeout, RETRY_PAUSE, || self.guest_boot_ids())?;
         self.audit()?;
 
         for name in plan.guests.keys() {
@@ -84,7 +83,7 @@ impl Plant<'_> {
             "a guest restarted during the trial"
         );
         self.audit()?;
-        wait::retry(patience, RETRY_PAUSE, || self.run_checks())?;
+        wait::retry(timeout, RETRY_PAUSE, || self.run_checks())?;
         ensure!(
             machine.link_target("/run/current-system") == machine.link_target("/run/booted-system"),
             "another system was activated during the trial"
@@ -102,7 +101,8 @@ impl Plant<'_> {
     fn guest_boot_ids(&self) -> Result<Vec<Option<String>>> {
         let ask = |(name, guest): (&String, &Guest)| {
             let status = client::status(guest).with_context(|| {
-                let findings = guest::audit::observe(self.machine, self.plan, name, guest);
+                let findings =
+                    audit::guest::observe(self.machine, self.plan, name, guest, Scope::WHOLE);
                 match findings.first().filter(|running| !running.is_acceptable()) {
                     Some(running) => format!("guest {name} never answered ({running})"),
                     None => format!("guest {name} never answered"),
@@ -121,15 +121,12 @@ impl Plant<'_> {
         } = self;
         let method = bench::method_for(plan.guest(name)?, settings.duration_s);
         let run = bench::measure(machine, plan, name, method, &settings.loads, |_| Ok(()))?;
-        let path = bench::unused_path(Path::new(bench::RUNS_FOLDER), &run);
-        bench::store(&path, &run)?;
+        let path = takt_sys::runs::unused_path(Path::new(takt_sys::paths::RUNS_FOLDER), &run);
+        takt_sys::runs::store(&path, &run)?;
         judgement.runs.push(path);
 
-        let criteria = Criteria {
-            max_latency_us: run.max_latency_us,
-            min_duration: Duration::from_secs(settings.duration_s.into()),
-            accept_emulated: settings.accept_emulated,
-        };
+        let accept_emulated = settings.accept_emulated;
+        let criteria = Criteria::for_run(&run, Purpose::Gate { accept_emulated })?;
         let report = Report::of_run(&run, &criteria);
         ensure!(
             report.verdict == Verdict::Pass,
@@ -141,13 +138,13 @@ impl Plant<'_> {
 
     fn run_checks(&self) -> Result<()> {
         self.settings.checks.iter().try_for_each(|(name, words)| {
-            run_check(words, CHECK_PATIENCE).with_context(|| format!("the check {name:?} failed"))
+            run_check(words, CHECK_TIMEOUT).with_context(|| format!("the check {name:?} failed"))
         })
     }
 }
 
 /// Its error quotes the last line that the command printed.
-pub fn run_check(words: &[String], patience: Duration) -> Result<()> {
+pub fn run_check(words: &[String], timeout: Duration) -> Result<()> {
     let (program, arguments) = words.split_first().context("it has no command")?;
     // A file, because a child that the command leaves behind would hold a pipe open.
     let output = tempfile::NamedTempFile::new()?;
@@ -164,10 +161,10 @@ pub fn run_check(words: &[String], patience: Duration) -> Result<()> {
         if let Some(status) = child.try_wait()? {
             break status;
         }
-        if started.elapsed() > patience {
+        if started.elapsed() > timeout {
             kill_process_group(Pid::from_child(&child), Signal::KILL)?;
             child.wait()?;
-            bail!("it did not end within {} s", patience.as_secs());
+            bail!("it did not end within {} s", timeout.as_secs());
         }
         std::thread::sleep(Duration::from_millis(50));
     };

@@ -4,8 +4,9 @@
 //! boot is safe, and every boot of a kept system finishes what an earlier one left undone.
 
 mod fallback;
-pub mod history;
+pub(crate) mod history;
 pub mod judge;
+pub mod live;
 #[cfg(test)]
 mod tests;
 
@@ -13,15 +14,15 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
+use takt_model::plan::{GateSettings, Plan};
+use takt_model::text::printable;
+use takt_model::trial::{GateState, Generation, Outcome, Trial};
+use takt_sys::boot_entry::Counter;
+use takt_sys::boot_loader::BootLoader;
+use takt_sys::state::RunState;
+use takt_sys::warning::warn_on_error;
+use takt_sys::{Machine, nixos};
 
-use crate::model::plan::{GateSettings, Plan};
-use crate::model::text::printable;
-use crate::model::trial::{GateState, Generation, Outcome, Trial};
-use crate::state::RunState;
-use crate::sys::boot_entry::Counter;
-use crate::sys::boot_loader::BootLoader;
-use crate::sys::warning::warn_on_error;
-use crate::sys::{Machine, nixos};
 pub use fallback::stage;
 use history::History;
 
@@ -51,7 +52,7 @@ pub struct Gate<'a> {
 }
 
 /// Whether this boot may move outputs and take live changes, as far as the gate goes.
-pub fn standing(machine: &Machine, active: &Plan) -> Result<Outcome> {
+pub fn state_of_boot(machine: &Machine, active: &Plan) -> Result<Outcome> {
     if active.boot.stage.is_some() {
         return Ok(Outcome::Rejected);
     }
@@ -139,7 +140,7 @@ impl<'a> Gate<'a> {
     }
 
     /// Ends a trial that cannot reach its verdict. Does nothing to any other boot.
-    pub fn abort(&self, reason: &str) -> Result<()> {
+    pub(crate) fn abort(&self, reason: &str) -> Result<()> {
         let _lock = self.state.lock()?;
         if self.decision()?.is_some() || is_kept(self.machine, &self.loader, &self.booted.system) {
             return Ok(());
@@ -151,7 +152,7 @@ impl<'a> Gate<'a> {
     }
 
     /// The operator's last word on a rejected system that has stayed up.
-    pub fn keep_by_hand(&self) -> Result<()> {
+    pub(crate) fn keep_by_hand(&self) -> Result<()> {
         let _lock = self.state.lock()?;
         ensure!(
             self.decision()? == Some(Outcome::Rejected),
@@ -185,7 +186,7 @@ impl<'a> Gate<'a> {
         Trial {
             boot_id: Some(self.boot_id.clone()),
             started_at: Some(humantime::format_rfc3339_seconds(SystemTime::now()).to_string()),
-            ..History::read(self.machine).draft(&self.booted, Outcome::OnTrial)
+            ..History::read(self.machine).temporary(&self.booted, Outcome::OnTrial)
         }
     }
 
@@ -272,7 +273,7 @@ impl<'a> Gate<'a> {
 
 /// For a boot that cannot read its plan or its boot partition, as in the initrd. The loader
 /// has already counted this try, so a reboot is all that a fallback needs.
-pub fn may_abort_blindly(machine: &Machine, tries: u32) -> bool {
+pub(crate) fn may_abort_blindly(machine: &Machine, tries: u32) -> bool {
     let gate = RunState::of(machine).gate().ok().flatten();
     gate.is_none_or(|gate| gate.state == Outcome::OnTrial)
         && Counter::of_this_boot(machine).is_some_and(|counter| !counter.is_overdrawn(tries))

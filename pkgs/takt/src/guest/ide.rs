@@ -4,8 +4,7 @@
 
 use anyhow::{Result, ensure};
 use serde_json::json;
-
-use crate::sys::qmp::Qmp;
+use takt_sys::qmp::Qmp;
 
 const CONFIG_ADDRESS_PORT: u16 = 0xcf8;
 const CONFIG_DATA_PORT: u16 = 0xcfc;
@@ -16,7 +15,7 @@ const TIMING_REGISTERS: u32 = 0x40;
 const DECODE_BOTH_CHANNELS: u32 = 0x8000_8000;
 
 /// For a paused guest that has not run yet. One without that controller is left alone.
-pub fn enable_channels(qmp: &mut Qmp) -> Result<()> {
+pub(crate) fn enable_channels(qmp: &mut Qmp) -> Result<()> {
     if holds(qmp, CONTROLLER, PIIX3_IDE_ID)? {
         write_port(qmp, CONFIG_ADDRESS_PORT, CONTROLLER | TIMING_REGISTERS)?;
         write_port(qmp, CONFIG_DATA_PORT, DECODE_BOTH_CHANNELS)?;

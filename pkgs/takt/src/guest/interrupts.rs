@@ -2,14 +2,13 @@
 //! does, and frees them when the guest lets go, so they are placed again and again.
 
 use anyhow::Result;
-
-use crate::model::cpu_set::CpuSet;
-use crate::model::finding::{Answer, Check, Finding};
-use crate::model::plan::{Guest, PciDevice, Plan};
-use crate::sys::Machine;
-use crate::sys::pci::Device;
-use crate::sys::sched::{self, Policy};
-use crate::sys::threads::{self, Thread};
+use takt_model::cpu_set::CpuSet;
+use takt_model::finding::{Answer, Check, Finding};
+use takt_model::plan::{Guest, PciDevice, Plan};
+use takt_sys::Machine;
+use takt_sys::pci::Device;
+use takt_sys::sched::{self, Policy};
+use takt_sys::threads::{self, Thread};
 
 /// VFIO's names for its handlers, and the interrupt mode that each means.
 const MODES: [(&str, &str); 3] = [
@@ -61,7 +60,7 @@ impl CardIrq {
 }
 
 /// Each handler of an interrupt has a folder, named after it.
-pub fn handlers(machine: &Machine, number: u32) -> Vec<String> {
+pub(crate) fn handlers(machine: &Machine, number: u32) -> Vec<String> {
     let mut names = machine
         .list(format!("/proc/irq/{number}"))
         .unwrap_or_default();
@@ -101,11 +100,11 @@ impl Placed {
         Self(guests.flat_map(|guest| irqs_of(machine, guest)).collect())
     }
 
-    pub fn has_irq(&self, number: u32) -> bool {
+    pub(crate) fn has_irq(&self, number: u32) -> bool {
         self.0.iter().any(|irq| irq.number == number)
     }
 
-    pub fn has_thread(&self, thread: &Thread) -> bool {
+    pub(crate) fn has_thread(&self, thread: &Thread) -> bool {
         thread.is_kernel_thread() && self.0.iter().any(|irq| irq.is_own_thread(thread))
     }
 }

@@ -3,13 +3,12 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
-
-use crate::model::cpu_set::CpuSet;
-use crate::model::finding::{Answer, Check, Finding};
-use crate::model::guest::{GIB_PAGE_KIB, ORDINARY_PAGE_KIB};
-use crate::model::plan::{Guest, Plan};
-use crate::sys::Machine;
-use crate::sys::threads::field;
+use takt_model::cpu_set::CpuSet;
+use takt_model::finding::{Answer, Check, Finding};
+use takt_model::guest::{GIB_PAGE_KIB, ORDINARY_PAGE_KIB};
+use takt_model::plan::{Guest, Plan};
+use takt_sys::Machine;
+use takt_sys::threads::field;
 
 /// The pages of one size, on one node or on all.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -57,7 +56,7 @@ impl Pool {
     }
 }
 
-pub fn observe_pools(machine: &Machine, plan: &Plan) -> Vec<Finding> {
+pub(crate) fn observe_pools(machine: &Machine, plan: &Plan) -> Vec<Finding> {
     let mut pools = BTreeMap::<Pool, u64>::new();
     for (pool, pages) in plan.guests.values().filter_map(Pool::of) {
         *pools.entry(pool).or_default() += pages;
@@ -72,7 +71,7 @@ pub fn observe_pools(machine: &Machine, plan: &Plan) -> Vec<Finding> {
     pools.into_iter().map(observe).collect()
 }
 
-pub fn ensure_free(machine: &Machine, guest: &Guest) -> Result<()> {
+pub(crate) fn ensure_free(machine: &Machine, guest: &Guest) -> Result<()> {
     let Some((pool, needed)) = Pool::of(guest) else {
         return Ok(());
     };

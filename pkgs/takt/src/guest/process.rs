@@ -1,10 +1,10 @@
 //! Finding a guest's threads from /proc alone, so that nothing recorded can go stale.
 
 use anyhow::Result;
+use takt_sys::Machine;
+use takt_sys::threads::{self, Thread};
 
 use super::unit_name;
-use crate::sys::Machine;
-use crate::sys::threads::{self, Thread};
 
 pub struct Qemu {
     pub pid: u32,
@@ -12,12 +12,6 @@ pub struct Qemu {
     pub vcpus: Vec<Thread>,
     /// QEMU's other threads, vhost and KVM workers among them, and KVM's timer thread.
     pub helpers: Vec<Thread>,
-}
-
-/// QEMU names a vCPU's thread after its accelerator, so an emulated one never matches.
-fn vcpu_index(thread: &Thread) -> Option<u32> {
-    let index = thread.name.strip_prefix("CPU ")?.strip_suffix("/KVM")?;
-    index.parse().ok()
 }
 
 impl Qemu {
@@ -32,7 +26,10 @@ impl Qemu {
             "0::/system.slice/system-microvm.slice/{}",
             unit_name(guest_name)
         );
-        for vcpu in all.iter().filter(|thread| vcpu_index(thread) == Some(0)) {
+        for vcpu in all
+            .iter()
+            .filter(|thread| threads::vcpu_index(&thread.name) == Some(0))
+        {
             let cgroups = machine.read(format!("/proc/{}/cgroup", vcpu.pid));
             let cgroups = threads::unless_ended(machine, cgroups)?.unwrap_or_default();
             if cgroups.lines().any(|line| line == cgroup) {
@@ -48,9 +45,15 @@ impl Qemu {
         let (mut vcpus, helpers): (Vec<_>, Vec<_>) = (all.iter())
             .filter(|thread| thread.pid == pid || is_timer(thread))
             .cloned()
-            .partition(|thread| vcpu_index(thread).is_some());
+            .partition(|thread| threads::vcpu_index(&thread.name).is_some());
         // A thread that a vCPU starts bears the vCPU's name until it has first run.
-        vcpus.sort_by_key(|thread| (vcpu_index(thread), thread.guest_ticks == 0, thread.tid));
+        vcpus.sort_by_key(|thread| {
+            (
+                threads::vcpu_index(&thread.name),
+                thread.guest_ticks == 0,
+                thread.tid,
+            )
+        });
         let mut qemu = Self {
             pid,
             vcpus: Vec::new(),

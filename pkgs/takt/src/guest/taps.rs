@@ -4,20 +4,18 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use takt_model::guest::Interface;
+use takt_model::plan::Guest;
+use takt_sys::network::INTERFACES;
+use takt_sys::{Machine, programs, wait};
 
-use super::run_tool;
-use crate::model::guest::Interface;
-use crate::model::plan::Guest;
-use crate::sys::network::INTERFACES;
-use crate::sys::{Machine, wait};
-
-const BRIDGE_PATIENCE: Duration = Duration::from_secs(30);
+const BRIDGE_TIMEOUT: Duration = Duration::from_secs(30);
 
 fn ip(arguments: &[&str]) -> Result<()> {
-    run_tool(Command::new("ip").args(arguments))
+    programs::quietly(Command::new("ip").args(arguments)).map(drop)
 }
 
-pub fn check_bridges(machine: &Machine, guest: &Guest) -> Result<()> {
+pub(crate) fn check_bridges(machine: &Machine, guest: &Guest) -> Result<()> {
     for Interface { bridge, .. } in &guest.interfaces {
         ensure!(
             machine.has(format!("{INTERFACES}/{bridge}/bridge")),
@@ -28,12 +26,12 @@ pub fn check_bridges(machine: &Machine, guest: &Guest) -> Result<()> {
 }
 
 /// The host's network comes up beside the guest. `check_bridges` has the last word.
-pub fn await_bridges(machine: &Machine, guest: &Guest) {
+pub(crate) fn await_bridges(machine: &Machine, guest: &Guest) {
     let pause = Duration::from_millis(250);
-    let _ = wait::retry(BRIDGE_PATIENCE, pause, || check_bridges(machine, guest));
+    let _ = wait::retry(BRIDGE_TIMEOUT, pause, || check_bridges(machine, guest));
 }
 
-pub fn create(machine: &Machine, guest: &Guest, uid: u32) -> Result<()> {
+pub(crate) fn create(machine: &Machine, guest: &Guest, uid: u32) -> Result<()> {
     remove(machine, guest)?;
     let user = uid.to_string();
     let [a, b, c, d] = guest.vsock_cid.to_be_bytes();
@@ -51,7 +49,7 @@ pub fn create(machine: &Machine, guest: &Guest, uid: u32) -> Result<()> {
     Ok(())
 }
 
-pub fn remove(machine: &Machine, guest: &Guest) -> Result<()> {
+pub(crate) fn remove(machine: &Machine, guest: &Guest) -> Result<()> {
     for Interface { tap, .. } in &guest.interfaces {
         if machine.has(format!("{INTERFACES}/{tap}/tun_flags")) {
             ip(&["link", "delete", "dev", tap]).with_context(|| format!("cannot remove {tap}"))?;

@@ -6,24 +6,23 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use regex::Regex;
-
-use crate::model::plan::{Guest, PciDevice, Plan};
-use crate::sys::pci::{self, Device};
-use crate::sys::{Machine, files, network, wait};
+use takt_model::plan::{Guest, PciDevice, Plan};
+use takt_sys::pci::{self, Device};
+use takt_sys::{Machine, files, network, wait};
 
 /// Drivers that do no DMA of their own, so that VFIO accepts them in a guest's group.
 const HARMLESS_DRIVERS: [&str; 3] = [pci::VFIO_DRIVER, "pci-stub", "pcieport"];
 /// Host, ISA and PCI bridges. Fieldbus cards often call themselves "other bridge", 0x0680.
 const CHIPSET_CLASSES: [&str; 3] = ["0x0600", "0x0601", "0x0604"];
 const NETWORK_CLASS: &str = "0x02";
-const HOST_NETWORK_PATIENCE: Duration = Duration::from_secs(30);
+const HOST_NETWORK_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// From a link to a lease, on a slow switch.
-const LEASE_PATIENCE: Duration = Duration::from_secs(10);
+const LEASE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Early in a boot a port of the host has no address or bridge yet, and looks as unused as
 /// any card. A host may have no network at all, so no wait here ends in an error.
-pub fn await_host_network(machine: &Machine, guest: &Guest) {
+pub(crate) fn await_host_network(machine: &Machine, guest: &Guest) {
     let devices = guest.pci.iter().map(|it| Device::at(machine, &it.address));
     let at_stake: Vec<_> = devices
         .filter(|device| device.driver().as_deref() != Some(pci::VFIO_DRIVER))
@@ -33,19 +32,19 @@ pub fn await_host_network(machine: &Machine, guest: &Guest) {
     if at_stake.is_empty() {
         return;
     }
-    let wait_until = |patience, holds: &dyn Fn() -> bool| {
+    let wait_until = |timeout, holds: &dyn Fn() -> bool| {
         let pause = Duration::from_millis(250);
-        let _ = wait::retry(patience, pause, || holds().then_some(()).context("not yet"));
+        let _ = wait::retry(timeout, pause, || holds().then_some(()).context("not yet"));
     };
     if let Some(name) = &guest.host_network.management {
         // The host then keeps DHCP off the cards, so no lease is to come.
-        return wait_until(HOST_NETWORK_PATIENCE, &|| network::has_port(machine, name));
+        return wait_until(HOST_NETWORK_TIMEOUT, &|| network::has_port(machine, name));
     }
-    wait_until(HOST_NETWORK_PATIENCE, &|| {
+    wait_until(HOST_NETWORK_TIMEOUT, &|| {
         network::reachable_interfaces(machine).is_ok_and(|names| !names.is_empty())
     });
     // Or the outcome would hang on which of two ports got its lease first.
-    wait_until(LEASE_PATIENCE, &|| {
+    wait_until(LEASE_TIMEOUT, &|| {
         let mut names = at_stake
             .iter()
             .flat_map(|it| it.provides(network::INTERFACES));
@@ -53,7 +52,7 @@ pub fn await_host_network(machine: &Machine, guest: &Guest) {
     });
 }
 
-pub fn check(machine: &Machine, plan: &Plan, guest: &Guest) -> Result<()> {
+pub(crate) fn check(machine: &Machine, plan: &Plan, guest: &Guest) -> Result<()> {
     for declared in &guest.pci {
         let device = identify(machine, declared)?;
         device.vfio_node()?;
@@ -75,7 +74,7 @@ pub fn check(machine: &Machine, plan: &Plan, guest: &Guest) -> Result<()> {
     Ok(())
 }
 
-pub fn hand_over(machine: &Machine, guest: &Guest, uid: u32, gid: u32) -> Result<()> {
+pub(crate) fn hand_over(machine: &Machine, guest: &Guest, uid: u32, gid: u32) -> Result<()> {
     for declared in &guest.pci {
         let device = Device::at(machine, &declared.address);
         device.bind_to_vfio()?;

@@ -2,15 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use super::topology::{Cache, cpu_list};
-use crate::model::cpu_set::CpuSet;
-use crate::sys::{CPU, Machine};
+use takt_model::cpu_set::CpuSet;
+use takt_sys::Machine;
+use takt_sys::paths::CPU;
+
+use super::cpu_files::{Cache, cpu_list};
 
 /// The best cores of one kind turbo up to a tenth higher than their neighbours.
 const OTHER_KIND_BELOW: f64 = 0.85;
 
 /// The efficiency CPUs, which may be none, and what showed it.
-pub fn efficiency_cpus(
+pub(super) fn efficiency_cpus(
     machine: &Machine,
     online: &CpuSet,
     cores: Option<&[CpuSet]>,

@@ -1,10 +1,10 @@
 //! The PCI devices, with what decides whether one can go to a guest.
 
 use serde::Serialize;
+use takt_sys::Machine;
+use takt_sys::pci::DEVICES;
 
 use super::pci_names::PciNames;
-use crate::sys::Machine;
-use crate::sys::pci::DEVICES;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct PciDevice {
@@ -64,11 +64,11 @@ impl PciDevice {
         ]
     }
 
-    pub fn is_bridge(&self) -> bool {
+    pub(crate) fn is_bridge(&self) -> bool {
         matches!(self.class.as_deref(), Some("0600" | "0601" | "0604"))
     }
 
-    pub fn is_storage(&self) -> bool {
+    pub(crate) fn is_storage(&self) -> bool {
         self.class.as_ref().is_some_and(|it| it.starts_with("01"))
     }
 
@@ -84,7 +84,7 @@ impl PciDevice {
     }
 }
 
-pub fn names_of(devices: &[PciDevice]) -> PciNames {
+pub(crate) fn names_of(devices: &[PciDevice]) -> PciNames {
     PciNames::look_up(
         &devices
             .iter()
@@ -94,7 +94,7 @@ pub fn names_of(devices: &[PciDevice]) -> PciNames {
     )
 }
 
-pub fn all(machine: &Machine, names: Option<&PciNames>) -> Option<Vec<PciDevice>> {
+pub(crate) fn all(machine: &Machine, names: Option<&PciNames>) -> Option<Vec<PciDevice>> {
     let addresses = machine.list(DEVICES).ok()?.into_iter();
     let mut devices: Vec<_> = addresses.map(|it| PciDevice::read(machine, it)).collect();
     let names = names.cloned().unwrap_or_else(|| names_of(&devices));

@@ -1,11 +1,12 @@
 //! The firmware's settings, as far as their effects show in Linux.
 
 use serde::Serialize;
+use takt_model::plan::Vendor;
+use takt_sys::paths::CPU;
+use takt_sys::{Machine, cpuinfo};
 
 use super::devices::PciDevice;
 use super::topology::{Topology, numbered};
-use crate::model::plan::Vendor;
-use crate::sys::{CPU, Machine, cpuinfo};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -38,12 +39,12 @@ impl State {
 }
 
 impl FirmwareSetting {
-    pub fn needs_change(&self) -> bool {
+    pub(crate) fn needs_change(&self) -> bool {
         self.state.is_some_and(|state| state != self.wanted)
     }
 
     /// What to do in the firmware's setup.
-    pub fn instruction(&self, vendor: Option<Vendor>) -> String {
+    pub(crate) fn instruction(&self, vendor: Option<Vendor>) -> String {
         let menu = match vendor {
             Some(Vendor::Intel) => self.intel_menu.to_owned(),
             Some(Vendor::Amd) => self.amd_menu.to_owned(),
@@ -63,7 +64,7 @@ fn off(evidence: impl ToString) -> Seen {
     Some((State::Off, evidence.to_string()))
 }
 
-pub fn settings(
+pub(crate) fn settings(
     machine: &Machine,
     vendor: Option<Vendor>,
     topology: &Topology,

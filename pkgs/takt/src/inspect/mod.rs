@@ -1,22 +1,22 @@
 //! What a machine has, and what it is fit for. All that a machine does not say is `None`.
 
 mod core_kinds;
-pub mod devices;
-pub mod firmware;
+mod cpu_files;
+pub(crate) mod devices;
+pub(crate) mod firmware;
 pub mod irqs;
-pub mod pci_names;
-pub mod qualify;
-pub mod snapshot;
-pub mod suggest;
-pub mod table;
+pub(crate) mod pci_names;
+pub(crate) mod qualify;
+pub(crate) mod snapshot;
+pub(crate) mod suggest;
 mod text;
-pub mod topology;
+pub(crate) mod topology;
 
 use serde::Serialize;
+use takt_model::plan::Vendor;
+use takt_model::versioned::Versioned;
+use takt_sys::{Machine, cpuinfo, meminfo};
 
-use crate::model::plan::Vendor;
-use crate::model::versioned::Versioned;
-use crate::sys::{Machine, cpuinfo};
 use devices::PciDevice;
 use firmware::FirmwareSetting;
 use pci_names::PciNames;
@@ -95,7 +95,7 @@ impl Inspection {
             },
             kernel: machine.read("/proc/sys/kernel/osrelease").ok(),
             emulated: cpuinfo::is_emulated(machine).ok(),
-            memory_mib: topology::memory_mib(machine, "/proc/meminfo"),
+            memory_mib: meminfo::total_mib(machine, meminfo::OF_MACHINE).ok(),
             firmware: firmware::settings(machine, processor.vendor, &topology, pci.as_deref()),
             processor,
             topology,

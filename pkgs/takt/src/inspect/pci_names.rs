@@ -5,8 +5,7 @@ use std::env;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
-
-use crate::sys::files;
+use takt_sys::files;
 
 const MAX_BYTES: u64 = 32 << 20;
 const DISTRIBUTIONS_PLACES: [&str; 2] = ["/usr/share/misc/pci.ids", "/usr/share/hwdata/pci.ids"];

@@ -2,10 +2,12 @@
 
 use std::fmt;
 
+use takt_model::cpu_set::CpuSet;
+use takt_model::text::EMULATED;
+use takt_report::table::{Style, Table, or_unknown};
+
 use super::Inspection;
 use super::firmware::State;
-use super::table::{Style, Table, or_unknown};
-use crate::model::cpu_set::CpuSet;
 
 fn cpus(cpus: Option<&CpuSet>) -> String {
     or_unknown(cpus.map(|it| {
@@ -31,7 +33,7 @@ impl Inspection {
         let (board, processor, topology) = (&self.board, &self.processor, &self.topology);
         let yes_or_no =
             |fact: Option<bool>| or_unknown(fact.map(|it| if it { "yes" } else { "NO" }));
-        let mut table = Table::default();
+        let mut table = Table::untitled();
         for (name, value) in [
             ("Board", known_parts([&board.vendor, &board.product], " ")),
             (
@@ -50,11 +52,11 @@ impl Inspection {
             ("Offline CPUs", cpus(topology.offline.as_ref())),
             ("Isolated CPUs", cpus(topology.isolated.as_ref())),
         ] {
-            table.row([name, &value]);
+            table.add([name, &value]);
         }
         if let (Some(slow), Some(source)) = (&topology.efficiency_cpus, topology.core_kinds_from) {
             let slow = cpus(Some(slow));
-            table.row(["Efficiency CPUs", &format!("{slow}, going by {source}")]);
+            table.add(["Efficiency CPUs", &format!("{slow}, going by {source}")]);
         }
         table
     }
@@ -62,8 +64,8 @@ impl Inspection {
     /// A shared cache has a number, by which the cores that share it show.
     fn cores(&self) -> Option<Table> {
         let topology = &self.topology;
-        let mut table = Table::default();
-        table.row(["Core's CPUs", "Kind", "Node", "L1 data", "L2", "L3"]);
+        let mut table =
+            Table::of_words("", &["Core's CPUs", "Kind", "Node", "L1 data", "L2", "L3"]);
         for core in topology.cores.as_ref()? {
             let kind = topology
                 .efficiency_cpus
@@ -93,16 +95,15 @@ impl Inspection {
                 or_unknown(kind),
                 or_unknown(node.map(|it| it.id)),
             ];
-            table.row(place.into_iter().chain([1, 2, 3].map(cache)));
+            table.add(place.into_iter().chain([1, 2, 3].map(cache)));
         }
         Some(table)
     }
 
     fn nodes(&self) -> Option<Table> {
-        let mut table = Table::default();
-        table.row(["Node", "Memory", "CPUs"]);
+        let mut table = Table::of_words("", &["Node", "Memory", "CPUs"]);
         for node in self.topology.nodes.as_ref()? {
-            table.row([
+            table.add([
                 node.id.to_string(),
                 mib(node.memory_mib),
                 cpus(node.cpus.as_ref()),
@@ -113,19 +114,21 @@ impl Inspection {
 
     fn devices(&self) -> Option<Table> {
         let or_dash = |value: Option<u32>| value.map_or("-".into(), |it| it.to_string());
-        let mut table = Table::default();
-        table.row([
-            "PCI address",
-            "Id",
-            "IOMMU group",
-            "Node",
-            "Driver",
-            "Device",
-        ]);
+        let mut table = Table::of_words(
+            "",
+            &[
+                "PCI address",
+                "Id",
+                "IOMMU group",
+                "Node",
+                "Driver",
+                "Device",
+            ],
+        );
         for device in self.pci.as_ref()? {
             let mut users = Vec::from_iter(device.driver.as_deref().or(Some("-")));
             users.extend(device.interfaces.iter().map(String::as_str));
-            table.row([
+            table.add([
                 device.address.clone(),
                 or_unknown(device.id.as_ref()),
                 or_dash(device.iommu_group),
@@ -138,17 +141,19 @@ impl Inspection {
     }
 
     fn settings(&self) -> Table {
-        let mut table = Table::default();
-        table.row([
-            "Firmware setting",
-            "Is",
-            "Wanted",
-            "Intel's menu",
-            "AMD's menu",
-            "Seen as",
-        ]);
+        let mut table = Table::of_words(
+            "",
+            &[
+                "Firmware setting",
+                "Is",
+                "Wanted",
+                "Intel's menu",
+                "AMD's menu",
+                "Seen as",
+            ],
+        );
         for setting in &self.firmware {
-            table.row([
+            table.add([
                 setting.id,
                 setting.state.map_or("unknown", State::word),
                 setting.wanted.word(),
@@ -161,7 +166,7 @@ impl Inspection {
     }
 
     /// A line for each setting that is not known to be right.
-    pub fn firmware_advice(&self) -> impl Iterator<Item = String> {
+    pub(crate) fn firmware_advice(&self) -> impl Iterator<Item = String> {
         self.firmware.iter().filter_map(|setting| {
             let label = match setting.state {
                 None => "Check, as Linux cannot see it",
@@ -197,10 +202,7 @@ impl fmt::Display for Inspection {
             writeln!(out, "{advice}")?;
         }
         if self.emulated == Some(true) {
-            writeln!(
-                out,
-                "EMULATED: this is a virtual machine, and shows what its host lets it see."
-            )?;
+            writeln!(out, "{EMULATED}")?;
         }
         Ok(())
     }

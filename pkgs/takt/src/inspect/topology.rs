@@ -3,11 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
+use takt_model::cpu_set::{CpuSet, MAX_CPUS};
+use takt_sys::paths::CPU;
+use takt_sys::threads::field;
+use takt_sys::{Machine, meminfo};
 
 use super::core_kinds;
-use crate::model::cpu_set::{CpuSet, MAX_CPUS};
-use crate::sys::threads::field;
-use crate::sys::{CPU, Machine};
+use super::cpu_files::{Cache, cpu_list};
 
 const NODE: &str = "/sys/devices/system/node";
 
@@ -27,15 +29,6 @@ pub struct Topology {
     pub core_kinds_from: Option<&'static str>,
     pub caches: Option<Vec<Cache>>,
     pub nodes: Option<Vec<Node>>,
-}
-
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub struct Cache {
-    pub level: u8,
-    /// `Data`, `Instruction` or `Unified`.
-    pub kind: Option<String>,
-    pub cpus: CpuSet,
-    pub size_kib: Option<u64>,
 }
 
 #[derive(Debug, Serialize)]
@@ -74,16 +67,12 @@ impl Topology {
     }
 
     /// The CPUs that share each cache of that level.
-    pub fn cache_groups(&self, level: u8) -> impl Iterator<Item = &CpuSet> {
+    pub(crate) fn cache_groups(&self, level: u8) -> impl Iterator<Item = &CpuSet> {
         let caches = self.caches.iter().flatten();
         caches
             .filter(move |it| it.level == level)
             .map(|it| &it.cpus)
     }
-}
-
-pub fn cpu_list(machine: &Machine, path: &str) -> Option<CpuSet> {
-    CpuSet::from_list(&machine.read(path).ok()?).ok()
 }
 
 /// Old kernels have only the mask.
@@ -93,7 +82,7 @@ fn list_or_mask(machine: &Machine, folder: &str, list: &str, mask: &str) -> Opti
 }
 
 /// The numbers of a folder's entries such as `cpu3` or `node1`, in rising order.
-pub fn numbered(machine: &Machine, folder: &str, prefix: &str) -> Vec<u32> {
+pub(crate) fn numbered(machine: &Machine, folder: &str, prefix: &str) -> Vec<u32> {
     let names = machine.list(folder).unwrap_or_default();
     let numbers = (names.iter()).filter_map(|name| name.strip_prefix(prefix)?.parse().ok());
     numbers.collect::<BTreeSet<_>>().into_iter().collect()
@@ -234,7 +223,7 @@ fn nodes(machine: &Machine, online: &CpuSet) -> Option<Vec<Node>> {
         Node {
             id,
             cpus: list_or_mask(machine, &folder, "cpulist", "cpumap").map(|it| it.within(online)),
-            memory_mib: memory_mib(machine, &format!("{folder}/meminfo")),
+            memory_mib: meminfo::total_mib(machine, &format!("{folder}/meminfo")).ok(),
         }
     };
     let nodes: Vec<_> = numbered(machine, NODE, "node")
@@ -242,11 +231,4 @@ fn nodes(machine: &Machine, online: &CpuSet) -> Option<Vec<Node>> {
         .map(describe)
         .collect();
     (!nodes.is_empty()).then_some(nodes)
-}
-
-/// From the machine's or a node's `meminfo`.
-pub fn memory_mib(machine: &Machine, path: &str) -> Option<u64> {
-    let text = machine.read(path).ok()?;
-    let kib = text.split_once("MemTotal:")?.1.split_whitespace().next()?;
-    Some(kib.parse::<u64>().ok()? >> 10)
 }

@@ -8,10 +8,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use rustix::fs::IFlags;
-
-use crate::model::guest::NeededFile;
-use crate::model::plan::Plan;
-use crate::sys::{Machine, files, is_absent};
+use takt_model::guest::NeededFile;
+use takt_model::plan::Plan;
+use takt_sys::{Machine, files, is_absent};
 
 const MOUNT_POINT: &str = "var/lib/takt";
 const UNIT: &str = "var-lib-takt.mount";

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
+use takt_sys::{Machine, files, programs, text};
 
 use super::tools::{self, Tools};
-use crate::sys::{Machine, files};
 
 /// Where a live image has its medium and its store.
 const MEDIUM_MOUNT_POINTS: [&str; 2] = ["/iso", "/nix/.ro-store"];
@@ -64,7 +64,7 @@ impl Disk {
     }
 
     /// Each with the device that it is on.
-    pub fn contents(&self) -> impl Iterator<Item = (&str, &Content)> {
+    pub(crate) fn contents(&self) -> impl Iterator<Item = (&str, &Content)> {
         let parts = (self.partitions.iter()).map(|it| (&it.device, &it.content));
         let all = [(&self.name, &self.content)].into_iter().chain(parts);
         all.filter_map(|(device, content)| Some((device.as_str(), content.as_ref()?)))
@@ -156,8 +156,8 @@ fn probe(tools: &Tools, disk: &Path, start_bytes: u64, bytes: u64) -> Result<Opt
     let mut blkid = tools.command("blkid");
     blkid.args(["--probe", "--output=export"]);
     blkid.args([format!("--offset={start_bytes}"), format!("--size={bytes}")]);
-    let done = tools::output(blkid.arg(disk))?;
-    let printed = String::from_utf8_lossy(&done.stdout);
+    let done = programs::output(blkid.arg(disk))?;
+    let printed = text::decode(&done.stdout);
     let value = |key: &str| {
         let value = printed.lines().find_map(|line| line.strip_prefix(key));
         value.map(|it| it.replace("\\ ", " "))

@@ -3,46 +3,46 @@
 use std::fs;
 
 use anyhow::Result;
+use takt_sys::programs;
 
 use super::disks::{Disk, Partition};
 use super::payload::Payload;
-use super::proposal::Proposal;
 use super::tools::{self, Tools};
 
 pub const GIB: u64 = 1 << 30;
 /// For ten generations that each have another kernel and initrd, and the last good one.
-pub const ESP_BYTES: u64 = 2 * GIB;
-pub const LEAST_DATA_BYTES: u64 = GIB;
+pub(crate) const ESP_BYTES: u64 = 2 * GIB;
+pub(crate) const LEAST_DATA_BYTES: u64 = GIB;
 /// On a large disk the rest is for data.
 const AMPLE_ROOT_BYTES: u64 = 64 * GIB;
 /// For both copies of the table, and alignment.
-pub const TABLE_BYTES: u64 = 4 << 20;
+pub(crate) const TABLE_BYTES: u64 = 4 << 20;
 
 // The Discoverable Partitions Specification's types.
 pub const ESP_TYPE: &str = "c12a7328-f81f-11d2-ba4b-00a0c93ec93b";
 pub const ROOT_TYPE: &str = "4f68bce3-e8cd-4db1-96e7-fbcaf984b709";
 /// Generic, so that no other system mounts it by itself.
 const DATA_TYPE: &str = "0fc63daf-8483-4772-8e79-3d69d8477de4";
-pub const DATA_NAME: &str = "takt-data";
+pub(crate) const DATA_NAME: &str = "takt-data";
 
 /// Room for the system, for an update that shares nothing with it, and for logs.
-pub fn least_root_bytes(closure_bytes: u64) -> u64 {
+pub(crate) fn least_root_bytes(closure_bytes: u64) -> u64 {
     (closure_bytes.min(1 << 50) * 2).next_multiple_of(GIB) + GIB
 }
 
 /// By either name, so that renaming one does not cost the data.
-pub fn is_data(partition: &Partition) -> bool {
+pub(crate) fn is_data(partition: &Partition) -> bool {
     let label = (partition.content.as_ref()).and_then(|it| it.label.as_deref());
     partition.name.as_deref() == Some(DATA_NAME) || label == Some(DATA_NAME)
 }
 
 /// The one that systemd-repart matches to a definition of that type.
-pub fn first_of<'a>(partitions: &'a [Partition], kind: &str) -> Option<&'a Partition> {
+pub(crate) fn first_of<'a>(partitions: &'a [Partition], kind: &str) -> Option<&'a Partition> {
     partitions.iter().find(|it| it.kind == kind)
 }
 
 /// The longest stretch that `kept` leaves free.
-pub fn largest_gap_bytes(disk: &Disk, kept: &[&Partition]) -> u64 {
+pub(crate) fn largest_gap_bytes(disk: &Disk, kept: &[&Partition]) -> u64 {
     let ends = kept
         .iter()
         .map(|it| it.start_bytes.saturating_add(it.bytes));
@@ -78,11 +78,11 @@ fn definitions(payload: &Payload, closure_bytes: u64, keeps_data: bool) -> Vec<S
 
 pub(super) fn make(
     tools: &Tools,
-    agreed: &Proposal,
+    disk: &Disk,
+    keeps_data: bool,
     payload: &Payload,
     closure_bytes: u64,
 ) -> Result<()> {
-    let keeps_data = !agreed.kept.is_empty();
     let folder = tempfile::tempdir()?;
     for (index, text) in (definitions(payload, closure_bytes, keeps_data).iter()).enumerate() {
         let file = folder.path().join(format!("{index}.conf"));
@@ -91,10 +91,8 @@ pub(super) fn make(
     // Since version 261 systemd-repart fails on a partition number that the kernel still shows.
     // This changes only the kernel's view, and systemd-repart renews that at its end.
     let mut partx = tools.command("partx");
-    partx
-        .args(["--delete", "--nr=1:255"])
-        .arg(agreed.disk.path());
-    tools::outlasting_udev(|| tools::quietly(&mut partx))?;
+    partx.args(["--delete", "--nr=1:255"]).arg(disk.path());
+    tools::outlasting_udev(|| programs::quietly(&mut partx))?;
 
     let mut repart = tools.command("systemd-repart");
     repart.args(match keeps_data {
@@ -103,10 +101,10 @@ pub(super) fn make(
     });
     // The default seed is the machine's id, which would give two disks the same UUIDs.
     repart.args(["--dry-run=no", "--no-pager", "--seed=random"]);
-    repart.arg(format!("--sector-size={}", agreed.disk.sector_bytes));
+    repart.arg(format!("--sector-size={}", disk.sector_bytes));
     repart.arg("--definitions").arg(folder.path());
     // It would write the label in capitals, and /dev/disk/by-label tells the two apart.
     let label = format!("-n {}", payload.esp_label);
     repart.env("SYSTEMD_REPART_MKFS_OPTIONS_VFAT", label);
-    tools::quietly(repart.arg(agreed.disk.path())).map(drop)
+    programs::quietly(repart.arg(disk.path())).map(drop)
 }

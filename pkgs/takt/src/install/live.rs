@@ -2,18 +2,15 @@
 
 use std::fmt::{self, Write};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
+use takt_model::finding::{Answer, Check, Finding};
+use takt_model::plan::{PciDevice, Plan};
+use takt_model::text::printable;
+use takt_sys::{Machine, meminfo, pci};
 
 use super::payload::Payload;
-use crate::model::finding::{Answer, Check, Finding};
-use crate::model::plan::{PciDevice, Plan};
-use crate::model::text::printable;
-use crate::sys::threads::field;
-use crate::sys::{Machine, pci};
-use crate::tune;
+use crate::audit;
 
-/// The audit's findings that hold whichever entry was booted.
-const HARDWARE_FINDINGS: [&str; 3] = ["cpu.vendor", "cpu.online", "memory.installed"];
 const SMALL_PAGE_KIB: u64 = 2048;
 /// What the console and the live image's files need.
 const RESERVE_KIB: u64 = 1 << 20;
@@ -39,9 +36,8 @@ fn card(machine: &Machine, declared: &PciDevice) -> Finding {
 }
 
 /// How the PC differs from the declaration.
-pub fn mismatches(machine: &Machine, plan: &Plan) -> Vec<String> {
-    let mut findings = tune::boot::observe(machine, plan);
-    findings.retain(|it| HARDWARE_FINDINGS.contains(&it.id.as_str()));
+fn mismatches(machine: &Machine, plan: &Plan) -> Vec<String> {
+    let mut findings = audit::boot::hardware(machine, &plan.boot);
     let cards = plan.guests.values().flat_map(|guest| &guest.pci);
     findings.extend(cards.map(|it| card(machine, it)));
     let wrong = findings.iter().filter(|it| !it.is_acceptable());
@@ -97,9 +93,7 @@ pub fn welcome(
 pub fn reserve_small_pages(machine: &Machine, plan: &Plan) -> Result<()> {
     let guests = || (plan.guests.values()).filter(|guest| guest.page_kib == SMALL_PAGE_KIB);
     let needed_kib: u64 = guests().map(|guest| guest.memory_mib * 1024).sum();
-    let memory = machine.read("/proc/meminfo")?;
-    let available = field(&memory, "MemAvailable").and_then(|it| it.strip_suffix(" kB"));
-    let available_kib: u64 = (available.context("/proc/meminfo has no MemAvailable")?).parse()?;
+    let available_kib = meminfo::kib(machine, meminfo::OF_MACHINE, "MemAvailable")?;
     ensure!(
         needed_kib + RESERVE_KIB <= available_kib,
         "the guests need {} MiB, which this PC cannot spare; lower their memoryMiB",

@@ -14,13 +14,12 @@ mod target;
 mod tools;
 
 use std::fs::File;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use rustix::fs::{FlockOperation, Mode};
+use rustix::fs::Mode;
+use takt_sys::{Machine, files};
 
-use crate::sys::Machine;
 use disks::Disk;
 use payload::Payload;
 use proposal::{Proposal, Proposals};
@@ -40,11 +39,8 @@ pub struct Installer<'a> {
 
 impl<'a> Installer<'a> {
     pub fn new(machine: &'a Machine, payload: &'a Payload, erases_data: bool) -> Result<Self> {
-        let lock = (File::options().create(true).append(true).mode(0o600))
-            .open(LOCK)
-            .context("cannot look at the disks; run as root")?;
-        rustix::fs::flock(&lock, FlockOperation::NonBlockingLockExclusive)
-            .context("another 'takt install' is running; let it end first")?;
+        let lock = files::try_lock(Path::new(LOCK)).context("cannot look at the disks")?;
+        let lock = lock.context("another 'takt install' is running; let it end first")?;
         // What a killed attempt has left would count as a use of its disk.
         target::unmount()?;
         Ok(Self {
@@ -99,7 +95,14 @@ impl<'a> Installer<'a> {
 
     fn write(&self, agreed: &Proposal, asks_for_password: bool) -> Result<()> {
         eprintln!("takt: partitioning {}", agreed.disk.name);
-        layout::make(&self.tools, agreed, self.payload, self.closure_bytes)?;
+        let keeps_data = !agreed.kept.is_empty();
+        layout::make(
+            &self.tools,
+            &agreed.disk,
+            keeps_data,
+            self.payload,
+            self.closure_bytes,
+        )?;
         let target = Target::mount(&self.tools, &agreed.disk)?;
         eprintln!("takt: copying {}", self.payload.host);
         target.copy(self.payload)?;

@@ -4,13 +4,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
+use takt_model::plan::Plan;
+use takt_model::versioned::Versioned;
+use takt_sys::{files, state};
 
-use crate::model::plan::Plan;
-use crate::model::versioned::Versioned;
-use crate::state;
-use crate::sys::files;
-
-pub const FILE: &str = "/etc/takt/installer.json";
+pub(crate) const FILE: &str = "/etc/takt/installer.json";
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -54,13 +52,13 @@ impl Payload {
         })
     }
 
-    pub fn closure_bytes(&self) -> Result<u64> {
+    pub(crate) fn closure_bytes(&self) -> Result<u64> {
         let file = &self.closure_size_file;
         (files::read_text(file, 1024)?.trim().parse())
             .with_context(|| format!("{} holds no number of bytes", file.display()))
     }
 
-    pub fn has_lock_file(&self) -> bool {
+    pub(crate) fn has_lock_file(&self) -> bool {
         let folder = self.source.join(self.flake_folder.trim_start_matches('/'));
         folder.join("flake.lock").is_file()
     }

@@ -3,13 +3,13 @@
 use std::fmt;
 
 use serde::Serialize;
+use takt_model::text::printable;
+use takt_model::versioned::Versioned;
+use takt_report::table::{Style, Table};
 
 use super::disks::{Content, Disk, Partition};
 use super::layout::{self, DATA_NAME, ESP_BYTES, ESP_TYPE, GIB, ROOT_TYPE};
 use super::payload::Payload;
-use crate::inspect::table::{Style, Table};
-use crate::model::text::printable;
-use crate::model::versioned::Versioned;
 
 /// All that sfdisk sees when neither copy of a GPT is valid.
 const PROTECTIVE_MBR: &str = "ee";
@@ -181,7 +181,7 @@ impl Proposal {
     }
 
     fn write_contents(&self, out: &mut impl fmt::Write) -> fmt::Result {
-        let mut table = Table::default();
+        let mut table = Table::untitled();
         let mut row = |device: &String, bytes, content: &Option<Content>, name: Option<&str>| {
             let fate = match (self.refusals.is_empty(), self.kept.contains(device)) {
                 (false, _) => "",
@@ -191,7 +191,7 @@ impl Proposal {
             let kind = content.as_ref().map_or("unknown", |it| &it.kind);
             let label = content.as_ref().and_then(|it| it.label.as_deref());
             let label = label.or(name).unwrap_or_default();
-            table.row(["", device, &size(bytes), kind, label, fate]);
+            table.add(["", device, &size(bytes), kind, label, fate]);
         };
         let disk = &self.disk;
         if disk.content.is_some() {

@@ -7,6 +7,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use rustix::io::Errno;
 use rustix::mount::{MountFlags, UnmountFlags};
+use takt_sys::programs;
 
 use super::disks::{self, Disk, Partition};
 use super::payload::Payload;
@@ -22,7 +23,7 @@ const SOURCE: &str = "/run/takt-install/etc/nixos";
 /// Nix would otherwise wait for caches that it cannot reach.
 const NO_CACHES: [&str; 3] = ["--option", "substituters", ""];
 
-pub fn unmount() -> Result<()> {
+pub(crate) fn unmount() -> Result<()> {
     for place in [DATA, ESP, ROOT] {
         match rustix::mount::unmount(place, UnmountFlags::empty()) {
             Ok(()) | Err(Errno::INVAL | Errno::NOENT) => {}
@@ -35,7 +36,7 @@ pub fn unmount() -> Result<()> {
     Ok(())
 }
 
-pub struct Target<'a> {
+pub(super) struct Target<'a> {
     tools: &'a Tools<'a>,
     disk: &'a Disk,
 }
@@ -52,7 +53,7 @@ fn sync(place: &str) -> Result<()> {
 }
 
 impl<'a> Target<'a> {
-    pub fn mount(tools: &'a Tools<'a>, disk: &'a Disk) -> Result<Self> {
+    pub(super) fn mount(tools: &'a Tools<'a>, disk: &'a Disk) -> Result<Self> {
         let table = disks::read_partitions(tools, &disk.path())?;
         let (Some(esp), Some(root), Some(data)) = (
             layout::first_of(&table, layout::ESP_TYPE),
@@ -62,7 +63,7 @@ impl<'a> Target<'a> {
             anyhow::bail!("systemd-repart has not made the three partitions");
         };
         // Where no udev runs, there is nothing to wait for.
-        let _ = tools::quietly(tools.command("udevadm").args(["settle", "--timeout=30"]));
+        let _ = programs::quietly(tools.command("udevadm").args(["settle", "--timeout=30"]));
         let target = Self { tools, disk };
         target.mount_at(ROOT, root, "ext4")?;
         target.mount_at(ESP, esp, "vfat")?;
@@ -99,7 +100,7 @@ impl<'a> Target<'a> {
         command
     }
 
-    pub fn copy(&self, payload: &Payload) -> Result<()> {
+    pub(super) fn copy(&self, payload: &Payload) -> Result<()> {
         tools::run(self.nixos_install(payload).arg("--no-bootloader"))?;
 
         let mut nix_env = self.tools.command("nix-env");
@@ -111,13 +112,13 @@ impl<'a> Target<'a> {
         fs::create_dir_all(SOURCE)?;
         let mut copy = self.tools.command("cp");
         copy.args(["--recursive", "--no-dereference", "--no-target-directory"]);
-        tools::quietly(copy.arg(&payload.source).arg(SOURCE))?;
-        tools::quietly(self.tools.command("chmod").args(["-R", "u+w", SOURCE]))?;
+        programs::quietly(copy.arg(&payload.source).arg(SOURCE))?;
+        programs::quietly(self.tools.command("chmod").args(["-R", "u+w", SOURCE]))?;
         // Nix does not sync, and a boot loader must never point at half a system.
         sync(ROOT)
     }
 
-    pub fn make_bootable(&self, payload: &Payload) -> Result<()> {
+    pub(crate) fn make_bootable(&self, payload: &Payload) -> Result<()> {
         tools::run(&mut self.nixos_install(payload))?;
         ensure!(
             Path::new(ESP).join("EFI/BOOT/BOOTX64.EFI").is_file(),
@@ -127,7 +128,7 @@ impl<'a> Target<'a> {
     }
 
     /// Returns whether one was set.
-    pub fn ask_for_password(&self) -> bool {
+    pub(crate) fn ask_for_password(&self) -> bool {
         const TRIES: usize = 3;
         eprintln!("takt: choose root's password for the console. SSH takes keys only.");
         let mut passwd = self.tools.command("nixos-enter");
@@ -137,7 +138,7 @@ impl<'a> Target<'a> {
         (0..TRIES).any(|_| tools::run(&mut passwd).is_ok())
     }
 
-    pub fn close(self) -> Result<()> {
+    pub(super) fn close(self) -> Result<()> {
         sync(ROOT)?;
         tools::outlasting_udev(unmount)
     }

@@ -4,19 +4,18 @@ use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 
 use serde::Serialize;
-
-use crate::model::text::printable;
+use takt_model::text::printable;
 
 const MAX_LABEL_CHARS: usize = 200;
 
 #[derive(Clone, Copy)]
-pub struct Metric {
+pub(super) struct Metric {
     /// Without `takt_`. A counter's ends in `_total`.
     pub name: &'static str,
     pub help: &'static str,
 }
 
-pub const fn metric(name: &'static str, help: &'static str) -> Metric {
+pub(crate) const fn metric(name: &'static str, help: &'static str) -> Metric {
     Metric { name, help }
 }
 
@@ -37,10 +36,10 @@ struct Family {
 }
 
 #[derive(Default, Serialize)]
-pub struct Exposition(BTreeMap<String, Family>);
+pub(super) struct Exposition(BTreeMap<String, Family>);
 
 impl Exposition {
-    pub fn add(&mut self, metric: Metric, labels: &[(&'static str, &str)], value: f64) {
+    pub(super) fn add(&mut self, metric: Metric, labels: &[(&'static str, &str)], value: f64) {
         let as_text = |value| printable(value).chars().take(MAX_LABEL_CHARS).collect();
         let labels: Labels = (labels.iter().map(|&(name, value)| (name, as_text(value)))).collect();
         let family = self.0.entry(format!("takt_{}", metric.name));
@@ -56,7 +55,7 @@ impl Exposition {
     }
 
     /// What the machine does not state gets no sample, and never a zero.
-    pub fn add_known(
+    pub(crate) fn add_known(
         &mut self,
         metric: Metric,
         labels: &[(&'static str, &str)],
@@ -67,7 +66,12 @@ impl Exposition {
         }
     }
 
-    pub fn add_flag(&mut self, metric: Metric, labels: &[(&'static str, &str)], is_set: bool) {
+    pub(crate) fn add_flag(
+        &mut self,
+        metric: Metric,
+        labels: &[(&'static str, &str)],
+        is_set: bool,
+    ) {
         self.add(metric, labels, f64::from(u8::from(is_set)));
     }
 }

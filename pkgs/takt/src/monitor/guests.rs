@@ -1,13 +1,13 @@
 //! Metrics of the guests, as the host's scheduler sees them.
 
 use anyhow::{Context, Result};
+use takt_model::plan::{Guest, Plan};
+use takt_sys::Machine;
+use takt_sys::threads::{Thread, age_s, field, unless_ended};
 
 use super::exposition::{Exposition, Metric, metric};
-use crate::guest::ends::Ends;
+use crate::guest::exit_counts::ExitCounts;
 use crate::guest::process::Qemu;
-use crate::model::plan::{Guest, Plan};
-use crate::sys::Machine;
-use crate::sys::threads::{Thread, age_s, field, unless_ended};
 
 const UP: Metric = metric("guest_up", "Whether the guest's QEMU runs under KVM.");
 const UPTIME: Metric = metric("guest_uptime_seconds", "How long that QEMU has run.");
@@ -37,7 +37,7 @@ const TIMESLICES: Metric = metric(
 );
 
 /// One guest's trouble does not hide the others.
-pub fn collect(out: &mut Exposition, machine: &Machine, plan: &Plan) -> Result<()> {
+pub(super) fn collect(out: &mut Exposition, machine: &Machine, plan: &Plan) -> Result<()> {
     let each = plan.guests.iter();
     let outcomes: Vec<_> = (each.map(|(name, it)| of_guest(out, machine, name, it))).collect();
     outcomes.into_iter().collect()
@@ -45,7 +45,7 @@ pub fn collect(out: &mut Exposition, machine: &Machine, plan: &Plan) -> Result<(
 
 fn of_guest(out: &mut Exposition, machine: &Machine, name: &str, guest: &Guest) -> Result<()> {
     let labels = &[("guest", name)];
-    let ends = Ends::of(machine, name);
+    let ends = ExitCounts::of(machine, name);
     out.add(RESTARTS, labels, ends.unasked as f64);
     out.add(POWER_CUTS, labels, ends.power_cuts as f64);
     out.add(LIMIT, labels, guest.latency.max_us / 1e6);

@@ -5,14 +5,16 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use serde::Serialize;
+use takt_model::finding::Status;
+use takt_model::plan::Plan;
+use takt_model::versioned::Versioned;
+use takt_sys::Machine;
+use takt_sys::state::RunState;
 
 use super::exposition::{Exposition, Metric, metric};
-use super::{guests, quiet, runs, sensors, storage, system};
-use crate::model::finding::Status;
-use crate::model::plan::Plan;
-use crate::model::versioned::Versioned;
-use crate::state::RunState;
-use crate::sys::Machine;
+use super::{guests, runs, sensors, storage, system};
+use crate::audit::Audit;
+use crate::audit::scope::Scope;
 
 const TIMESTAMP: Metric = metric(
     "metrics_timestamp_seconds",
@@ -31,7 +33,7 @@ const LEFT_OUT: Metric = metric(
 );
 
 #[derive(Serialize)]
-pub struct Metrics {
+pub(crate) struct Metrics {
     /// The audit passed, and every collector worked.
     pub passed: bool,
     pub errors: Vec<String>,
@@ -45,7 +47,11 @@ impl Versioned for Metrics {
 
 impl Metrics {
     /// Never fails: trouble must reach Prometheus, and not leave it the last good figures.
-    pub fn of(machine: &Machine, ask_guests: bool, storage_limit_bytes: Option<u64>) -> Self {
+    pub(crate) fn of(
+        machine: &Machine,
+        ask_guests: bool,
+        storage_limit_bytes: Option<u64>,
+    ) -> Self {
         // So /proc is walked once, and /proc/interrupts, which takes each interrupt's lock, read once.
         let machine = &machine.remembering();
         let mut all = Self {
@@ -90,7 +96,8 @@ impl Metrics {
 }
 
 fn audit(out: &mut Exposition, machine: &Machine, plan: &Plan, ask_guests: bool) -> bool {
-    let (audit, left_out) = quiet::audit(machine, plan, ask_guests);
+    let scope = Scope::quiet(machine, plan, ask_guests);
+    let audit = Audit::within(machine, plan, scope);
     out.add_flag(PASSED, &[], audit.passed);
     for (status, word) in [
         (Status::Pass, "pass"),
@@ -105,7 +112,7 @@ fn audit(out: &mut Exposition, machine: &Machine, plan: &Plan, ask_guests: bool)
             out.add(UNMET, &[("id", &finding.id), ("status", word)], 1.0);
         }
     }
-    for id in &left_out {
+    for id in &scope.left_out(plan) {
         out.add(LEFT_OUT, &[("id", id)], 1.0);
     }
     audit.passed

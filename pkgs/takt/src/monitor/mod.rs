@@ -1,11 +1,10 @@
 //! Looking after a machine that is in service: its metrics, its disk, and a file for support.
 
-pub mod bundle;
+pub(crate) mod bundle;
 mod exposition;
 mod guests;
-pub mod metrics;
-mod quiet;
+pub(crate) mod metrics;
 mod runs;
 mod sensors;
-pub mod storage;
+pub(crate) mod storage;
 mod system;

@@ -2,23 +2,21 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
+use takt_model::plan::Plan;
+use takt_model::run::Run;
+use takt_model::versioned::Versioned;
+use takt_report::{Criteria, Purpose, Report, Verdict};
+use takt_sys::Machine;
+use takt_sys::paths::RUNS_FOLDER;
+use takt_sys::state::RunState;
 
 use super::exposition::{Exposition, Metric, metric};
 use super::storage::{self, Item};
-use crate::bench::RUNS_FOLDER;
-use crate::model::plan::Plan;
-use crate::model::run::Run;
-use crate::model::versioned::{self, Versioned};
-use crate::report::{Criteria, Report, Verdict};
-use crate::state::RunState;
-use crate::sys::{Machine, files};
 
-/// For a run that does not state its own.
-const MIN_DURATION_S: f64 = 600.0;
 const CACHE_FILE: &str = "last-runs.json";
 
 const VERDICT: Metric = metric(
@@ -55,23 +53,15 @@ impl Versioned for Cache {
     const VERSION: u64 = 1;
 }
 
-pub fn read(path: &Path) -> Result<Run> {
-    versioned::from_json(&files::read_text(path, Run::MAX_BYTES)?)
-        .with_context(|| format!("cannot use {}", path.display()))
-}
-
-pub fn judge(run: &Run) -> Result<Report> {
-    let min_duration = Duration::try_from_secs_f64(run.min_duration_s.unwrap_or(MIN_DURATION_S));
-    let criteria = Criteria {
-        max_latency_us: run.max_latency_us,
-        min_duration: min_duration.context("its min_duration_s is damaged")?,
-        accept_emulated: false,
-    };
-    Ok(Report::of_run(run, &criteria))
+pub(super) fn judge(run: &Run) -> Result<Report> {
+    Ok(Report::of_run(
+        run,
+        &Criteria::for_run(run, Purpose::AsStarted)?,
+    ))
 }
 
 fn summarise(path: &Path) -> Result<Summary> {
-    let run = read(path)?;
+    let run = takt_sys::runs::read(path)?;
     let report = judge(&run)?;
     let started = humantime::parse_rfc3339(&run.started_at).ok();
     let started = started.and_then(|it| it.duration_since(SystemTime::UNIX_EPOCH).ok());
@@ -116,7 +106,7 @@ impl Search {
     }
 }
 
-pub fn collect(out: &mut Exposition, machine: &Machine, plan: &Plan) -> Result<()> {
+pub(super) fn collect(out: &mut Exposition, machine: &Machine, plan: &Plan) -> Result<()> {
     let (state, runs) = (RunState::of(machine), storage::list(machine, RUNS_FOLDER)?);
     let mut search = Search {
         known: state.load(CACHE_FILE).ok().flatten().unwrap_or_default(),

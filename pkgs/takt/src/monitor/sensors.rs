@@ -1,13 +1,13 @@
 //! Metrics of the hardware: interrupts, SMIs and temperature.
 
 use anyhow::{Context, Result};
+use takt_model::plan::{Plan, Vendor};
+use takt_sys::irqs::{self, Row};
+use takt_sys::smi::SmiCounter;
+use takt_sys::{Machine, is_absent};
 
 use super::exposition::{Exposition, Metric, metric};
-use super::quiet::{TOPOLOGY, isolated_die_leaders};
-use crate::model::plan::{Plan, Vendor};
-use crate::sys::irqs::{self, Row};
-use crate::sys::smi::SmiCounter;
-use crate::sys::{Machine, is_absent};
+use crate::audit::scope::{TOPOLOGY, isolated_die_leaders};
 
 const HWMON: &str = "/sys/class/hwmon";
 
@@ -39,7 +39,7 @@ fn kind_of(row: &Row) -> Option<&'static str> {
 }
 
 /// Rows at zero too: Prometheus sees no rise in a series that begins with it.
-pub fn interrupts(out: &mut Exposition, machine: &Machine, plan: &Plan) -> Result<()> {
+pub(super) fn interrupts(out: &mut Exposition, machine: &Machine, plan: &Plan) -> Result<()> {
     for row in irqs::rows(machine)? {
         let Some(kind) = kind_of(&row) else {
             continue;
@@ -59,7 +59,7 @@ pub fn interrupts(out: &mut Exposition, machine: &Machine, plan: &Plan) -> Resul
 }
 
 /// An SMI stops all CPUs, so a housekeeping CPU's count will do. Reading interrupts that CPU.
-pub fn smis(out: &mut Exposition, machine: &Machine, plan: &Plan) -> Result<()> {
+pub(super) fn smis(out: &mut Exposition, machine: &Machine, plan: &Plan) -> Result<()> {
     if plan.boot.vendor == Vendor::Intel {
         let cpu = plan.boot.housekeeping_cpus.first();
         let counter = SmiCounter::open(machine, cpu.context("no housekeeping CPU")?)?;
@@ -70,7 +70,7 @@ pub fn smis(out: &mut Exposition, machine: &Machine, plan: &Plan) -> Result<()> 
 
 /// Only the processor's own sensors, and of Intel's only a package's: coretemp interrupts the
 /// core that it reads. Other drivers call the firmware, which can raise an SMI, or a disk.
-pub fn temperatures(out: &mut Exposition, machine: &Machine, plan: &Plan) -> Result<()> {
+pub(crate) fn temperatures(out: &mut Exposition, machine: &Machine, plan: &Plan) -> Result<()> {
     let chips = match machine.list(HWMON) {
         Err(error) if is_absent(&error) => return Ok(()),
         chips => chips?,

@@ -8,19 +8,14 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
+use takt_model::run::Run;
+use takt_model::trial::Trial;
+use takt_model::versioned::{self, Versioned};
+use takt_sys::paths::{self, PRUNING_LEDGER, RUNS_FOLDER, STATE_FOLDER, TRACES_FOLDER};
+use takt_sys::{Machine, files, state};
 
 use super::exposition::{Exposition, Metric, metric};
-use super::runs;
-use crate::bench::RUNS_FOLDER;
-use crate::model::run::Run;
-use crate::model::trial::Trial;
-use crate::model::versioned::{self, Versioned};
-use crate::state;
-use crate::sys::{Machine, files};
-use crate::trace::hunt::TRACES_FOLDER;
 
-const STATE_FOLDER: &str = "/var/lib/takt";
-const LEDGER: &str = "/var/lib/takt/pruning.json";
 const MAX_JSON_BYTES: u64 = 64 << 20;
 /// Time to look at a result, or to copy it.
 const GRACE: Duration = Duration::from_secs(24 * 3600);
@@ -35,7 +30,7 @@ const PRUNED: Metric = metric(
 );
 
 /// A run's file or a trace's folder.
-pub struct Item {
+pub(crate) struct Item {
     pub name: String,
     pub path: PathBuf,
     pub size_bytes: u64,
@@ -45,7 +40,7 @@ pub struct Item {
 
 impl Item {
     /// What follows the time in a name that takt gave, as in `20260102T030405Z-plc.json`.
-    pub fn place(&self) -> Option<&str> {
+    pub(crate) fn place(&self) -> Option<&str> {
         let (time, place) = self.name.split_once('-')?;
         let shape = time.replace(|it: char| it.is_ascii_digit(), "0");
         (shape == "00000000T000000Z").then(|| place.trim_end_matches(".json"))
@@ -67,7 +62,7 @@ fn is_gone<T>(outcome: &io::Result<T>) -> bool {
 }
 
 /// Oldest first.
-pub fn list(machine: &Machine, folder: &str) -> Result<Vec<Item>> {
+pub(crate) fn list(machine: &Machine, folder: &str) -> Result<Vec<Item>> {
     let entries = fs::read_dir(machine.path(folder));
     if is_gone(&entries) {
         return Ok(Vec::new());
@@ -103,17 +98,19 @@ impl Versioned for Ledger {
 
 impl Ledger {
     fn read(machine: &Machine) -> Result<Option<Self>> {
-        let text = match files::read_text(&machine.path(LEDGER), MAX_JSON_BYTES) {
-            Err(error) if crate::sys::is_absent(&error) => return Ok(None),
+        let text = match files::read_text(&machine.path(PRUNING_LEDGER), MAX_JSON_BYTES) {
+            Err(error) if takt_sys::is_absent(&error) => return Ok(None),
             text => text?,
         };
         (versioned::from_json(&text).map(Some)).with_context(|| {
-            format!("cannot use {LEDGER}; remove it, and all that is stored now will be kept")
+            format!(
+                "cannot use {PRUNING_LEDGER}; remove it, and all that is stored now will be kept"
+            )
         })
     }
 
     fn store(&self, machine: &Machine) -> Result<()> {
-        files::write_atomically(&machine.path(LEDGER), &versioned::to_json(self)?)
+        files::write_atomically(&machine.path(PRUNING_LEDGER), &versioned::to_json(self)?)
     }
 }
 
@@ -136,14 +133,14 @@ pub(super) fn collect(
 }
 
 #[derive(Clone, Copy)]
-pub struct Policy {
+pub(crate) struct Policy {
     pub limit_bytes: u64,
     pub spares_inherited: bool,
     pub is_dry_run: bool,
 }
 
 #[derive(Serialize)]
-pub struct Pruning {
+pub(crate) struct Pruning {
     pub dry_run: bool,
     pub limit_bytes: u64,
     /// What is left.
@@ -154,7 +151,7 @@ pub struct Pruning {
 }
 
 #[derive(Serialize)]
-pub struct Spared {
+pub(crate) struct Spared {
     pub path: String,
     pub why: &'static str,
 }
@@ -211,7 +208,7 @@ impl Stored {
                 Some(_) => None,
             };
         }
-        match runs::read(&item.path) {
+        match takt_sys::runs::read(&item.path) {
             Err(_) => Some("takt cannot read it"),
             Ok(run) if run.preset.is_some() => Some("it is an acceptance run"),
             Ok(run) if run.elapsed_s >= LONG_RUN_S => Some("it ran for 12 hours or more"),
@@ -244,7 +241,7 @@ fn guest_of_trace(item: &Item) -> Option<String> {
 
 fn is_own_name(item: &Item, run: &Run) -> bool {
     // No name is taken in this folder, so it is the first choice.
-    let first = crate::bench::unused_path(Path::new("/dev/null"), run);
+    let first = takt_sys::runs::unused_path(Path::new("/dev/null"), run);
     let stem = first.file_stem().unwrap_or_default().to_string_lossy();
     let rest = (item.name.strip_prefix(&*stem)).and_then(|it| it.strip_suffix(".json"));
     let is_repeat =
@@ -253,8 +250,8 @@ fn is_own_name(item: &Item, run: &Run) -> bool {
 }
 
 /// Deletes the oldest of what is not evidence, and tells `announce` of each beforehand.
-pub fn prune(machine: &Machine, policy: Policy, announce: impl Fn(&str)) -> Result<Pruning> {
-    let lock = || files::lock(&machine.path("/run/takt/pruning.lock"));
+pub(crate) fn prune(machine: &Machine, policy: Policy, announce: impl Fn(&str)) -> Result<Pruning> {
+    let lock = || files::lock(&machine.path(paths::PRUNING_LOCK));
     let _lock = (!policy.is_dry_run).then(lock).transpose()?;
     let all = all_stored(machine)?;
     let known = Ledger::read(machine)?;

@@ -2,13 +2,13 @@
 //! variable calls the firmware, which can stop every CPU.
 
 use anyhow::{Result, ensure};
+use takt_model::plan::Plan;
+use takt_model::trial::Outcome;
+use takt_sys::state::RunState;
+use takt_sys::{Machine, cpuinfo, nixos};
 
 use super::exposition::{Exposition, Metric, metric};
 use crate::gate::history::History;
-use crate::model::plan::Plan;
-use crate::model::trial::Outcome;
-use crate::state::RunState;
-use crate::sys::{Machine, cpuinfo, nixos};
 
 const INFO: Metric = metric("system_info", "The booted system.");
 const STAGED: Metric = metric(
@@ -25,7 +25,7 @@ const ROLLED_BACK: Metric = metric(
     "Whether the last trial ended in going back to an earlier system.",
 );
 
-pub fn generations(out: &mut Exposition, machine: &Machine, plan: &Plan) -> Result<()> {
+pub(crate) fn generations(out: &mut Exposition, machine: &Machine, plan: &Plan) -> Result<()> {
     out.add_flag(EMULATED, &[], cpuinfo::is_emulated(machine)?);
     let booted = nixos::booted(machine)?;
     let number = booted.number.map(|it| it.to_string()).unwrap_or_default();
@@ -42,7 +42,7 @@ pub fn generations(out: &mut Exposition, machine: &Machine, plan: &Plan) -> Resu
     Ok(())
 }
 
-pub fn gate(out: &mut Exposition, machine: &Machine, plan: &Plan) -> Result<()> {
+pub(super) fn gate(out: &mut Exposition, machine: &Machine, plan: &Plan) -> Result<()> {
     let state = match plan.gate {
         None => None,
         // A gate that has not started has kept nothing.

@@ -3,20 +3,20 @@
 use std::time::Instant;
 
 use anyhow::Result;
+use takt_model::plan::Guest;
+use takt_model::run::{Run, VcpuRun};
+use takt_model::tour::Counts;
+use takt_sys::Machine;
+use takt_sys::threads::Thread;
 
 use crate::bench::counters::Counters;
-use crate::bench::place::Place;
+use crate::bench::target::Target;
 use crate::guest::process::Qemu;
-use crate::model::plan::Guest;
-use crate::model::run::{Run, VcpuRun};
-use crate::model::tour::Counts;
-use crate::sys::Machine;
-use crate::sys::threads::Thread;
 
 /// The rows of /proc/interrupts that one CPU raises on another. `CAL` includes `TLB`.
 const IPI_ROWS: [&str; 3] = ["RES", "CAL", "IWI"];
 
-pub struct Window<'a> {
+pub(super) struct Window<'a> {
     machine: &'a Machine,
     vcpu_threads: Vec<Thread>,
     state: State<'a>,
@@ -29,10 +29,10 @@ enum State<'a> {
 }
 
 impl<'a> Window<'a> {
-    pub fn new(machine: &'a Machine, place: &Place) -> Result<Self> {
+    pub(super) fn new(machine: &'a Machine, place: &Target) -> Result<Self> {
         let qemu = match place {
-            Place::Guest(name) => Qemu::find(machine, name)?,
-            Place::Host(_) => None,
+            Target::Guest(name) => Qemu::find(machine, name)?,
+            Target::Host(_) => None,
         };
         Ok(Self {
             machine,
@@ -42,7 +42,7 @@ impl<'a> Window<'a> {
     }
 
     /// It opens and closes once.
-    pub fn follow(&mut self, run: &Run, is_wanted: bool) {
+    pub(super) fn follow(&mut self, run: &Run, is_wanted: bool) {
         match &mut self.state {
             State::Before if is_wanted => {
                 let counters = Counters::start(self.machine, &self.vcpu_threads);
@@ -63,7 +63,7 @@ impl<'a> Window<'a> {
         }
     }
 
-    pub fn counts(&self, guest: &Guest) -> Option<Counts> {
+    pub(super) fn counts(&self, guest: &Guest) -> Option<Counts> {
         let State::Closed(vcpus, duration_s) = &self.state else {
             return None;
         };

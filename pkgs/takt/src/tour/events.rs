@@ -4,21 +4,21 @@
 use std::time::Instant;
 
 use anyhow::Result;
+use takt_model::cpu_set::CpuSet;
+use takt_model::plan::Plan;
+use takt_model::tour::Events;
+use takt_sys::Machine;
+use takt_sys::tracefs::instance::Instance;
+use takt_sys::warning::warn;
 
-use crate::bench::place::Place;
+use crate::bench::target::Target;
 use crate::guest::process::Qemu;
-use crate::model::cpu_set::CpuSet;
-use crate::model::plan::Plan;
-use crate::model::tour::Events;
-use crate::sys::Machine;
-use crate::sys::warning::warn;
-use crate::trace::instance::Instance;
 
 /// `LOCAL_TIMER_VECTOR`, in Linux and Dovetail.
 const GUEST_TIMER: &str = "vec == 236";
 const HOST_TICK: &str = "function.function == tick_nohz_handler";
 
-pub struct Counter {
+pub(super) struct Counter {
     host_ticks: Option<Tally>,
     kvm_exits: Option<Tally>,
     guest_timers: Option<Tally>,
@@ -32,7 +32,7 @@ struct Tally {
 }
 
 impl Counter {
-    pub fn new(machine: &Machine, plan: &Plan, place: &Place) -> Result<Self> {
+    pub(super) fn new(machine: &Machine, plan: &Plan, place: &Target) -> Result<Self> {
         let tally = |name: &str, event: &str, filter: Option<&str>, cpus: &CpuSet| {
             let attempt = || {
                 let instance = Instance::create(machine, name)?;
@@ -51,7 +51,7 @@ impl Counter {
             running += usize::from(Qemu::find(machine, name)?.is_some());
         }
         // An unpinned vCPU and a posted timer can be on any CPU, where guests cannot be told apart.
-        let is_alone = matches!(place, Place::Guest(_)) && running == 1;
+        let is_alone = matches!(place, Target::Guest(_)) && running == 1;
         let all_cpus = plan.boot.all_cpus();
         let of_guest =
             |name, event, filter| is_alone.then(|| tally(name, event, filter, &all_cpus))?;
@@ -66,7 +66,7 @@ impl Counter {
     }
 
     /// It starts and stops once, in the same order, so that all count for the same time.
-    pub fn follow(&mut self, is_wanted: bool) -> Result<()> {
+    pub(super) fn follow(&mut self, is_wanted: bool) -> Result<()> {
         let tallies = [&self.host_ticks, &self.kvm_exits, &self.guest_timers];
         let mut instances = tallies.into_iter().flatten().map(|it| &it.instance);
         match (self.started, self.duration_s, is_wanted) {
@@ -82,7 +82,7 @@ impl Counter {
         }
     }
 
-    pub fn events(&self) -> Option<Events> {
+    pub(super) fn events(&self) -> Option<Events> {
         let count = |tally: &Option<Tally>| {
             let Tally { instance, cpus } = tally.as_ref()?;
             cpus.iter().map(|cpu| instance.written_on(cpu)).sum()

@@ -5,26 +5,21 @@
 
 mod counts;
 mod events;
-mod onlookers;
-pub mod route;
-pub mod visit;
+mod monitoring;
+pub(crate) mod round;
+pub mod schedule;
+pub(crate) mod sequence;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use takt_model::tour::{RoundResult, ScheduledBoot, Tour};
+use takt_model::versioned;
+use takt_sys::paths::{ACTIVE_TOUR_LINK, TOUR_ENDED_MARK, TOURS_FOLDER};
+use takt_sys::{Machine, files, state};
 
-use crate::model::tour::{Stop, Tour, Visit};
-use crate::model::versioned;
-use crate::state;
-use crate::sys::{Machine, files};
-
-pub const TOURS_FOLDER: &str = "/var/lib/takt/tours";
-/// A link to the tour that is under way. takt-tour.service starts if it exists.
-const ACTIVE_LINK: &str = "/var/lib/takt/tours/active";
-/// Holds the control services from the tour's end until its last reboot.
-const ENDED_MARK: &str = "/run/takt/tour-ended";
 const TOUR_FILE: &str = "tour.json";
-pub const PAGE_FILE: &str = "comparison.html";
+pub(crate) const PAGE_FILE: &str = "comparison.html";
 
 pub fn load(folder: &Path) -> Result<Option<Tour>> {
     state::load(&folder.join(TOUR_FILE))
@@ -43,30 +38,30 @@ pub fn store(folder: &Path, tour: &Tour) -> Result<()> {
 
 /// The folder of the tour that is under way.
 pub fn active(machine: &Machine) -> Option<PathBuf> {
-    machine.link_target(ACTIVE_LINK)
+    machine.link_target(ACTIVE_TOUR_LINK)
 }
 
-pub fn holds_control(machine: &Machine) -> bool {
+pub(crate) fn holds_control(machine: &Machine) -> bool {
     // In this order, because the mark is made before the link goes.
-    active(machine).is_some() || machine.has(ENDED_MARK)
+    active(machine).is_some() || machine.has(TOUR_ENDED_MARK)
 }
 
-pub fn hold_until_reboot(machine: &Machine) -> Result<()> {
-    files::write_atomically(&machine.path(ENDED_MARK), "")
+pub(crate) fn hold_until_reboot(machine: &Machine) -> Result<()> {
+    files::write_atomically(&machine.path(TOUR_ENDED_MARK), "")
 }
 
 pub fn activate(machine: &Machine, folder: &Path) -> Result<()> {
-    files::link_atomically(&machine.path(ACTIVE_LINK), folder)
+    files::link_atomically(&machine.path(ACTIVE_TOUR_LINK), folder)
 }
 
-pub fn deactivate(machine: &Machine) -> Result<()> {
-    files::remove(&machine.path(ACTIVE_LINK))
+pub(crate) fn deactivate(machine: &Machine) -> Result<()> {
+    files::remove(&machine.path(ACTIVE_TOUR_LINK))
 }
 
 /// What follows this boot's part of the tour.
 #[derive(Debug, PartialEq)]
-pub enum Then {
-    Boot(Stop),
+pub enum NextAction {
+    Boot(ScheduledBoot),
     /// The route is done. A last reboot brings the full system back as it was.
     Finish,
     /// Somebody has installed another system, which is none of the tour's business.
@@ -77,14 +72,14 @@ pub enum Then {
 pub fn step(
     folder: &Path,
     booted_system: &Path,
-    measure: impl FnOnce(&Tour, &Stop) -> Vec<Visit>,
-) -> Result<Then> {
+    measure: impl FnOnce(&Tour, &ScheduledBoot) -> Vec<RoundResult>,
+) -> Result<NextAction> {
     let mut tour = require(folder)?;
     if !tour.route.iter().any(|stop| stop.system == booted_system) {
-        return Ok(Then::Leave);
+        return Ok(NextAction::Leave);
     }
     if let Some(stop) = tour.next_stop().cloned() {
-        let failed = |failure| vec![Visit::failed(&stop.name, stop.round, failure)];
+        let failed = |failure| vec![RoundResult::failed(&stop.name, stop.round, failure)];
         let visits = if tour.is_measuring {
             failed("the machine went down during the measurement")
         } else if stop.system != booted_system {
@@ -98,5 +93,8 @@ pub fn step(
         (tour.stops_done, tour.is_measuring) = (tour.stops_done + 1, false);
         store(folder, &tour)?;
     }
-    Ok(tour.next_stop().cloned().map_or(Then::Finish, Then::Boot))
+    Ok(tour
+        .next_stop()
+        .cloned()
+        .map_or(NextAction::Finish, NextAction::Boot))
 }

@@ -3,14 +3,13 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-
-use super::protocol::{Answer, LateSample, Order, Watch, monotonic_ns};
-use super::trace_cmd;
-use crate::model::text::printable;
-use crate::sys::wire::Wire;
+use takt_agent::trace::protocol::{Answer, LateSample, TraceCommand, TraceRequest, monotonic_ns};
+use takt_model::text::printable;
+use takt_sys::tracefs::trace_cmd;
+use takt_sys::wire::Wire;
 
 const TICK: Duration = Duration::from_millis(20);
-const ANSWER_PATIENCE: Duration = Duration::from_secs(60);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
 const CLOCK_READINGS: usize = 16;
 /// NTP slews each of the two clocks by at most one part in 2000.
 const DRIFT_ONE_IN: u64 = 1000;
@@ -19,7 +18,7 @@ const ROUNDING_NS: u64 = 2000;
 
 /// When a late sample woke, by the host's clock.
 #[derive(Clone, Copy, Debug)]
-pub struct Moment {
+pub struct SampleTime {
     pub woke_ns: u64,
     /// To either side.
     pub uncertainty_ns: u64,
@@ -40,7 +39,7 @@ impl Call {
     /// `wire` has carried the request.
     pub fn await_ready(wire: Wire, keep_going: impl FnMut() -> Result<()>) -> Result<Self> {
         let mut call = Self { wire };
-        match call.answer(Instant::now() + ANSWER_PATIENCE, keep_going)? {
+        match call.answer(Instant::now() + ANSWER_TIMEOUT, keep_going)? {
             Answer::Ready => Ok(call),
             _ => unexpected(),
         }
@@ -75,13 +74,13 @@ impl Call {
     /// Starts the tools. `None` if they end with every sample on time.
     pub fn await_late_sample(
         &mut self,
-        watch: &Watch,
+        watch: &TraceRequest,
         keep_going: impl FnMut() -> Result<()>,
     ) -> Result<Option<LateSample>> {
-        self.wire.send(&Order::Start {})?;
+        self.wire.send(&TraceCommand::Start {})?;
         let (started, duration) = (Instant::now(), Duration::from_secs(watch.duration_s.into()));
         match self.answer(
-            started + duration + duration / 20 + ANSWER_PATIENCE,
+            started + duration + duration / 20 + ANSWER_TIMEOUT,
             keep_going,
         )? {
             Answer::Late(sample) if sample.vcpu < watch.vcpus => Ok(Some(sample)),
@@ -102,12 +101,12 @@ impl Call {
         &mut self,
         sample: &LateSample,
         mut keep_going: impl FnMut() -> Result<()>,
-    ) -> Result<Moment> {
+    ) -> Result<SampleTime> {
         let mut moments = Vec::new();
-        let deadline = Instant::now() + ANSWER_PATIENCE;
+        let deadline = Instant::now() + ANSWER_TIMEOUT;
         for _ in 0..CLOCK_READINGS {
             let asked_ns = monotonic_ns();
-            self.wire.send(&Order::ReadClock {})?;
+            self.wire.send(&TraceCommand::ReadClock {})?;
             let Answer::Clock { now_ns } = self.answer(deadline, &mut keep_going)? else {
                 return unexpected();
             };
@@ -117,7 +116,7 @@ impl Call {
                 .checked_sub(sample.woke_ns)
                 .filter(|it| *it < host_ns);
             let age_ns = age_ns.context("the guest's clock does not agree with its sample")?;
-            moments.push(Moment {
+            moments.push(SampleTime {
                 woke_ns: host_ns - age_ns,
                 uncertainty_ns: half_trip_ns + age_ns / DRIFT_ONE_IN + ROUNDING_NS,
                 offset_ns: host_ns.wrapping_sub(now_ns).cast_signed(),
@@ -133,8 +132,8 @@ impl Call {
         max_mib: usize,
         mut keep_going: impl FnMut() -> Result<()>,
     ) -> Result<Vec<u8>> {
-        self.wire.send(&Order::SendRecording { offset_ns })?;
-        let deadline = Instant::now() + trace_cmd::PATIENCE + ANSWER_PATIENCE;
+        self.wire.send(&TraceCommand::SendRecording { offset_ns })?;
+        let deadline = Instant::now() + trace_cmd::TIMEOUT + ANSWER_TIMEOUT;
         let mut file = Vec::new();
         loop {
             let hex = match self.answer(deadline, &mut keep_going)? {
@@ -146,10 +145,7 @@ impl Call {
                 file.len() + hex.len() / 2 <= max_mib << 20,
                 "the guest sent more than {max_mib} MiB"
             );
-            for at in (0..hex.len()).step_by(2) {
-                let byte = (hex.get(at..at + 2)).and_then(|it| u8::from_str_radix(it, 16).ok());
-                file.push(byte.context("the guest's recording is damaged")?);
-            }
+            file.extend(hex::decode(hex).context("the guest's recording is damaged")?);
         }
     }
 

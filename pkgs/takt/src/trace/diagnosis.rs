@@ -4,12 +4,14 @@ use std::fmt::{Display, Formatter, Result};
 use std::path::PathBuf;
 
 use serde::Serialize;
+use takt_model::text::EMULATED;
+use takt_model::versioned::Versioned;
+use takt_report::figures::paragraph;
+use takt_report::table::write_figures;
 
 use super::blame::Blame;
 use super::exits::reasons;
-use super::layout::{EMULATED, table, wrap};
 use super::timeline::{Holder, Kind};
-use crate::model::versioned::Versioned;
 
 const SHOWN_HOLDERS: usize = 10;
 
@@ -114,11 +116,11 @@ impl Late {
             ""
         };
         let (holder, held_us) = (&culprit.holder, culprit.held_us);
-        wrap(
+        paragraph(
             out,
             &format!("Culprit: {holder}, for {at_most}{held_us:.1} µs"),
         )?;
-        wrap(out, &advice(holder))?;
+        paragraph(out, &advice(holder))?;
         let rows = self.blame.holders.iter().take(SHOWN_HOLDERS).map(|it| {
             let share = format!("{:.0}%", it.held_us * 100.0 / self.latency_us);
             [
@@ -128,7 +130,7 @@ impl Late {
                 it.times.to_string(),
             ]
         });
-        table(out, ["Held the CPU", "µs", "Share", "Times"], rows)?;
+        write_figures(out, ["Held the CPU", "µs", "Share", "Times"], rows)?;
         let cpu = self.host_cpu.map(|cpu| format!("CPU {cpu}, "));
         writeln!(
             out,
@@ -159,7 +161,7 @@ impl Display for Diagnosis {
             (None, Some(reason)) => {
                 let text =
                     format!("Ended after {watched_s:.0} s, before any late sample: {reason}");
-                wrap(out, &text)?;
+                paragraph(out, &text)?;
             }
             (None, None) => writeln!(
                 out,
@@ -176,6 +178,6 @@ impl Display for Diagnosis {
         }
         let emulated = self.emulated.then_some(EMULATED);
         let mut notes = self.notes.iter().map(String::as_str).chain(emulated);
-        notes.try_for_each(|note| wrap(out, &format!("Note: {note}")))
+        notes.try_for_each(|note| paragraph(out, &format!("Note: {note}")))
     }
 }

@@ -8,13 +8,10 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use takt_sys::Machine;
+use takt_sys::tracefs::instance::Instance;
+use takt_sys::tracefs::trace_cmd::{self, TraceCmd};
 
-use super::instance::{self, Instance};
-use super::trace_cmd::{self, TraceCmd};
-use crate::sys::{Machine, TRACEFS, wait};
-
-/// Their agent reads the host's request from memory that it has freed, and then stalls or dies.
-const BROKEN_AGENTS: &[&str] = &["3.3", "3.3.0", "3.3.1"];
 /// For each CPU, trace-cmd keeps only the newest events, and at most so much of them.
 const MAX_KIB: &str = "65536";
 const HOST_EVENTS: &[&str] = &["kvm:kvm_entry", "kvm:kvm_exit"];
@@ -26,65 +23,18 @@ const SHARED_EVENTS: &[&str] = &[
 ];
 const GUEST_EVENTS: &[&str] = &["cobalt_core"];
 const STARTED: &str = "recording";
-const STOP_PATIENCE: Duration = Duration::from_secs(10);
+const STOP_TIMEOUT: Duration = Duration::from_secs(10);
 const POLL: Duration = Duration::from_millis(100);
 
-/// In the guest. It obeys any user of the host, so it lives no longer than one trace.
-pub struct Agent {
-    program: Option<TraceCmd>,
-    machine: Machine,
-}
-
-impl Agent {
-    pub fn start(machine: &Machine) -> Result<Self> {
-        let version = trace_cmd::version()?;
-        ensure!(
-            !BROKEN_AGENTS.contains(&version.as_str()),
-            "the agent of trace-cmd {version} is broken; put 3.3.2 or later in the guest, \
-             or use --guest-trace separate"
-        );
-        // It can record only in the top buffer, and resets that first.
-        instance::mount(machine)?;
-        ensure!(
-            machine.read(format!("{TRACEFS}/events/enable"))? == "0"
-                && machine.read(format!("{TRACEFS}/current_tracer"))? == "nop",
-            "somebody is tracing in the guest; use --guest-trace separate"
-        );
-        let mut program = TraceCmd::start(|command| command.args(["agent", "--notimeout"]))?;
-        wait::retry(Duration::from_secs(30), POLL, || {
-            let has_ended = program.has_ended()?;
-            let files = machine.open_files(program.child.id())?;
-            let has_socket = files.iter().any(|file| file.starts_with("socket:"));
-            ensure!(
-                has_socket && !has_ended,
-                "trace-cmd's agent does not listen"
-            );
-            Ok(())
-        })?;
-        Ok(Self {
-            program: Some(program),
-            machine: machine.clone(),
-        })
-    }
-}
-
-impl Drop for Agent {
-    fn drop(&mut self) {
-        drop(self.program.take());
-        // Ended in the middle of a recording, it leaves its events on.
-        let _ = self.machine.write(format!("{TRACEFS}/events/enable"), "0");
-    }
-}
-
 /// On the host. The program comes first, because it must end before its instance can go.
-pub struct Recorder {
+pub(super) struct Recorder {
     program: TraceCmd,
     _instance: Instance,
 }
 
 impl Recorder {
     /// Writes `joint.dat` and `joint-GUEST.dat` in `folder`. Returns once both record.
-    pub fn start(
+    pub(super) fn start(
         machine: &Machine,
         (name, vsock_cid): (&str, u32),
         folder: &Path,
@@ -121,7 +71,7 @@ impl Recorder {
             program,
             _instance: instance,
         };
-        let deadline = Instant::now() + trace_cmd::PATIENCE;
+        let deadline = Instant::now() + trace_cmd::TIMEOUT;
         while echo.try_recv().is_err() {
             keep_going()?;
             ensure!(
@@ -133,11 +83,11 @@ impl Recorder {
         Ok(recorder)
     }
 
-    pub fn stop(&mut self) {
+    pub(super) fn stop(&mut self) {
         drop(self.program.child.stdin.take());
     }
 
-    pub fn finish(mut self, keep_going: impl FnMut() -> Result<()>) -> Result<()> {
+    pub(super) fn finish(mut self, keep_going: impl FnMut() -> Result<()>) -> Result<()> {
         self.stop();
         self.program.finish(keep_going)
     }
@@ -147,7 +97,7 @@ impl Drop for Recorder {
     fn drop(&mut self) {
         // trace-cmd has buffers of its own to clear away, so it gets a moment before it is killed.
         self.stop();
-        let deadline = Instant::now() + STOP_PATIENCE;
+        let deadline = Instant::now() + STOP_TIMEOUT;
         let _ = self.program.finish(|| {
             ensure!(Instant::now() < deadline);
             Ok(())

@@ -4,6 +4,7 @@ use std::io::{self, ErrorKind, Read};
 use std::sync::LazyLock;
 
 use regex::Regex;
+use takt_sys::text;
 
 const CHUNK_BYTES: usize = 64 << 10;
 /// The kernel prints at most 8 KiB for an event.
@@ -16,8 +17,8 @@ static ADDED: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\x1b\[[0-?]*[ -/]*[@-~]|\x00").expect("a constant"));
 
 /// Skips lines that are longer than any event.
-pub fn for_each(mut source: impl Read, mut visit: impl FnMut(&str)) -> io::Result<()> {
-    let mut decoder = encoding_rs::UTF_8.new_decoder();
+pub(crate) fn for_each(mut source: impl Read, mut visit: impl FnMut(&str)) -> io::Result<()> {
+    let mut decoder = text::decoder();
     let mut chunk = vec![0; CHUNK_BYTES];
     let mut text = String::new();
     let mut is_in_long_line = false;

@@ -3,16 +3,9 @@
 pub mod blame;
 pub mod call;
 pub mod diagnosis;
-pub mod event;
 pub mod exits;
-pub mod hunt;
-pub mod in_guest;
-pub mod instance;
 mod joint;
-mod layout;
-pub mod lines;
-pub mod protocol;
-mod sampler;
+pub(crate) mod late_sample;
+pub(crate) mod lines;
 mod smi;
 pub mod timeline;
-pub mod trace_cmd;

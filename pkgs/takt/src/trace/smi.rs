@@ -4,15 +4,14 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use anyhow::Result;
-
-use super::protocol::monotonic_ns;
-use crate::sys::Machine;
-use crate::sys::smi::SmiCounter;
+use takt_agent::trace::protocol::monotonic_ns;
+use takt_sys::Machine;
+use takt_sys::smi::SmiCounter;
 
 /// Far more than can come between a late sample and its news.
 const MAX_RISES: usize = 1000;
 
-pub struct SmiWatch {
+pub(super) struct SmiWatch {
     counter: SmiCounter,
     count: u32,
     read_ns: u64,
@@ -22,7 +21,7 @@ pub struct SmiWatch {
 
 impl SmiWatch {
     /// An SMI stops all CPUs, so `cpu` can be one that a reading does not disturb.
-    pub fn start(machine: &Machine, cpu: u32) -> Result<Self> {
+    pub(super) fn start(machine: &Machine, cpu: u32) -> Result<Self> {
         let counter = SmiCounter::open(machine, cpu)?;
         Ok(Self {
             read_ns: monotonic_ns(),
@@ -32,7 +31,7 @@ impl SmiWatch {
         })
     }
 
-    pub fn look(&mut self) {
+    pub(super) fn look(&mut self) {
         let before_ns = monotonic_ns();
         let Ok(count) = self.counter.read() else {
             return;
@@ -47,7 +46,7 @@ impl SmiWatch {
     }
 
     /// The SMIs that may have come within `span`.
-    pub fn count_near(&self, span: &Range<u64>) -> u64 {
+    pub(crate) fn count_near(&self, span: &Range<u64>) -> u64 {
         let overlaps = |it: &Range<u64>| it.start <= span.end && span.start <= it.end;
         let near = self.rises.iter().filter(|(it, _)| overlaps(it));
         near.map(|(_, rise)| u64::from(*rise)).sum()

@@ -6,8 +6,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 use serde::Serialize;
+use takt_sys::tracefs::event::{Event, FORGOTTEN, Origin};
 
-use super::event::{Event, FORGOTTEN, Origin};
 use super::exits::reasons;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]

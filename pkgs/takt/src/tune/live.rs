@@ -1,18 +1,19 @@
 //! The settings that can change on a running machine. docs/tunings.md gives their reasons.
 
-use super::setting::{Demands, Knob, Setting, Value};
+use takt_model::plan::Plan;
+use takt_sys::sched::Policy;
+use takt_sys::{Machine, threads};
+
+use super::setting::{Knob, Setting, Value, WantedSettings};
 use super::{fair_server, power, resctrl};
-use crate::model::plan::Plan;
-use crate::sys::sched::Policy;
-use crate::sys::{Machine, threads};
 
 const MACHINE_CHECK: &str = "/sys/devices/system/machinecheck/machinecheck0";
 /// Named after a node of RCU's tree, and not after a CPU.
 const RCU_BOOSTER: &str = "rcub";
 
-pub fn demands(machine: &Machine, plan: &Plan) -> Demands {
-    let mut demands = Demands::default();
-    let settings = &mut demands.settings;
+pub(crate) fn wanted_settings(machine: &Machine, plan: &Plan) -> WantedSettings {
+    let mut wanted = WantedSettings::default();
+    let settings = &mut wanted.settings;
     if !plan.live.leave_ksm {
         settings.push(
             Setting::file("memory.ksm", "/sys/kernel/mm/ksm/run", Value::text(0))
@@ -23,12 +24,13 @@ pub fn demands(machine: &Machine, plan: &Plan) -> Demands {
     settings.extend(sysctls(plan));
     settings.extend(machine_checks(plan));
     settings.extend(module_parameters(plan));
+    settings.extend(plan.live.writes.iter().map(Setting::declared));
     settings.extend(kernel_threads(plan));
     settings.extend(rcu_boosters(machine, plan));
     settings.extend(fair_server::settings(plan));
-    power::demand(machine, plan, &mut demands);
-    resctrl::demand(machine, plan, &mut demands);
-    demands
+    power::demand(machine, plan, &mut wanted);
+    resctrl::demand(machine, plan, &mut wanted);
+    wanted
 }
 
 fn masks(plan: &Plan) -> impl Iterator<Item = Setting> {

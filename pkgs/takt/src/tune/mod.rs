@@ -1,24 +1,23 @@
 //! The host's tunings. Each is observed, compared and set by one piece of code,
 //! so that `apply` and `audit` cannot drift apart.
 
-pub mod boot;
 mod fair_server;
 mod live;
 pub mod placement;
 mod power;
 mod resctrl;
-mod setting;
+pub(crate) mod setting;
 mod starvation;
-pub mod upkeep;
+pub mod watch_loop;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
+use takt_model::finding::Finding;
+use takt_model::plan::Plan;
+use takt_model::versioned::Versioned;
+use takt_sys::Machine;
+use takt_sys::state::RunState;
 
-use crate::model::finding::Finding;
-use crate::model::plan::Plan;
-use crate::model::versioned::Versioned;
-use crate::state::RunState;
-use crate::sys::Machine;
 use setting::Knob;
 
 /// What each knob held before takt first set it in this boot.
@@ -36,13 +35,13 @@ const ORIGINALS_FILE: &str = "originals.json";
 
 /// The findings on all that `apply` sets.
 pub fn observe(machine: &Machine, plan: &Plan) -> Vec<Finding> {
-    let demands = live::demands(machine, plan);
-    let mut findings: Vec<_> = demands
+    let wanted_settings = live::wanted_settings(machine, plan);
+    let mut findings: Vec<_> = wanted_settings
         .settings
         .iter()
         .map(|it| it.observe(machine))
         .collect();
-    findings.extend(demands.findings);
+    findings.extend(wanted_settings.findings);
     findings.extend(fair_server::observe_workers(machine, plan));
     findings.push(placement::observe_irqs(machine, plan));
     findings.push(placement::observe_threads(machine, plan));
@@ -75,7 +74,7 @@ pub fn apply(machine: &Machine, plan: &Plan) -> Result<Applied> {
 fn set_knobs(machine: &Machine, plan: &Plan) -> Result<Applied> {
     let state = RunState::of(machine);
     let mut refusals = Vec::from_iter(resctrl::mount_if_needed(machine, plan).err());
-    let settings = live::demands(machine, plan).settings;
+    let settings = live::wanted_settings(machine, plan).settings;
     let mut originals: Originals = state.load(ORIGINALS_FILE)?.unwrap_or_default();
 
     let mut unrestored = Vec::new();

@@ -1,15 +1,15 @@
 //! Keeping interrupts and threads off the isolated CPUs.
 
 use anyhow::Result;
+use takt_model::cpu_set::CpuSet;
+use takt_model::finding::{Answer, Check, Finding};
+use takt_model::plan::Plan;
+use takt_sys::irqs::{self, Irq};
+use takt_sys::threads::{self, Thread};
+use takt_sys::{Machine, sched};
 
 use crate::guest::interrupts::{self, Placed};
 use crate::guest::process::Qemu;
-use crate::model::cpu_set::CpuSet;
-use crate::model::finding::{Answer, Check, Finding};
-use crate::model::plan::Plan;
-use crate::sys::irqs::{self, Irq};
-use crate::sys::threads::{self, Thread};
-use crate::sys::{Machine, sched};
 
 /// Interrupts that can reach an isolated CPU, each with the CPUs that it is allowed.
 fn stray_irqs(machine: &Machine, plan: &Plan) -> Result<Vec<(Irq, CpuSet)>> {
@@ -53,7 +53,7 @@ fn stray_threads(machine: &Machine, plan: &Plan) -> Result<Vec<Thread>> {
             && !vcpu_tids.contains(&thread.tid)
             && !placed.has_thread(thread)
             && !(thread.allowed_cpus.iter())
-                .all(|cpu| crate::bench::is_measuring_on_host(machine, cpu))
+                .all(|cpu| takt_sys::cpu_locks::is_measuring_on_host(machine, cpu))
     });
     Ok(threads)
 }
@@ -77,7 +77,7 @@ pub fn observe_threads(machine: &Machine, plan: &Plan) -> Finding {
 }
 
 /// What was narrowed to some housekeeping CPUs on purpose stays so.
-fn refuge(plan: &Plan, allowed: &CpuSet) -> CpuSet {
+fn target_cpus(plan: &Plan, allowed: &CpuSet) -> CpuSet {
     match allowed.without(&plan.boot.isolated_cpus) {
         rest if rest.overlaps(&plan.boot.housekeeping_cpus) => rest,
         _ => plan.boot.housekeeping_cpus.clone(),
@@ -99,7 +99,7 @@ pub fn place_irqs(machine: &Machine, plan: &Plan) -> Vec<anyhow::Error> {
         if !is_stray {
             return Ok(());
         }
-        machine.write(&file, &refuge(plan, &allowed).to_string())
+        machine.write(&file, &target_cpus(plan, &allowed).to_string())
     };
     match machine.list_numbers("/proc/irq") {
         Ok(numbers) => errors.extend(
@@ -111,19 +111,19 @@ pub fn place_irqs(machine: &Machine, plan: &Plan) -> Vec<anyhow::Error> {
 }
 
 /// Moves every stray, and returns why some would not move.
-pub fn clear_isolated_cpus(machine: &Machine, plan: &Plan) -> Vec<anyhow::Error> {
-    let refuge = |allowed: &CpuSet| refuge(plan, allowed);
+pub(crate) fn clear_isolated_cpus(machine: &Machine, plan: &Plan) -> Vec<anyhow::Error> {
+    let target_cpus = |allowed: &CpuSet| target_cpus(plan, allowed);
     let mut errors = interrupts::place(machine, plan);
     match stray_irqs(machine, plan) {
         Ok(strays) => errors.extend(
             (strays.iter())
-                .filter_map(|(irq, allowed)| irq.move_to(machine, &refuge(allowed)).err()),
+                .filter_map(|(irq, allowed)| irq.move_to(machine, &target_cpus(allowed)).err()),
         ),
         Err(error) => errors.push(error),
     }
     match stray_threads(machine, plan) {
         Ok(strays) => errors.extend(strays.iter().filter_map(|thread| {
-            let moved = sched::set_cpus(machine, thread.tid, &refuge(&thread.allowed_cpus));
+            let moved = sched::set_cpus(machine, thread.tid, &target_cpus(&thread.allowed_cpus));
             threads::unless_ended(machine, moved).err()
         })),
         Err(error) => errors.push(error),

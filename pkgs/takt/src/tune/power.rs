@@ -1,30 +1,33 @@
 //! Frequencies, idle states and link power.
 
 use anyhow::Result;
+use takt_model::cpu_set::CpuSet;
+use takt_model::finding::{Answer, Check};
+use takt_model::plan::{FullSpeed, Plan};
+use takt_sys::Machine;
+use takt_sys::paths::CPU;
+use takt_sys::pci::DEVICES;
 
-use super::setting::{Demands, Knob, Setting, Value};
-use crate::model::cpu_set::CpuSet;
-use crate::model::finding::{Answer, Check};
-use crate::model::plan::{FullSpeed, Plan};
-use crate::sys::pci::DEVICES;
-use crate::sys::{CPU, Machine};
+use super::setting::{Knob, Setting, Value, WantedSettings};
 
-pub fn demand(machine: &Machine, plan: &Plan, demands: &mut Demands) {
+pub(crate) fn demand(machine: &Machine, plan: &Plan, wanted_settings: &mut WantedSettings) {
     let live = &plan.live;
     let at_full_speed = match live.full_speed {
         FullSpeed::All => plan.boot.all_cpus(),
         FullSpeed::Isolated => plan.boot.isolated_cpus.clone(),
         FullSpeed::None => CpuSet::default(),
     };
-    demands.settings.extend(at_full_speed.iter().map(governor));
+    wanted_settings
+        .settings
+        .extend(at_full_speed.iter().map(governor));
     if live.poll_isolated_cpus {
         // Not the idle siblings: one that spun would take half of the guest's core.
-        demands
+        wanted_settings
             .settings
             .extend(plan.guest_cpus().iter().map(polling));
     }
     if live.disable_turbo {
-        demands.settings.push(turbo(machine));
+        wanted_settings.settings.push(turbo(machine));
     }
     if live.pin_uncore {
         let check = Check::new(
@@ -33,7 +36,7 @@ pub fn demand(machine: &Machine, plan: &Plan, demands: &mut Demands) {
             "Load intel_uncore_frequency.",
         );
         let lack = "Linux does not control this processor's uncore";
-        add_or_explain(demands, uncore(machine), check, lack);
+        add_or_explain(wanted_settings, uncore(machine), check, lack);
     }
     if live.disable_aspm && plan.guests.values().any(|guest| !guest.pci.is_empty()) {
         let check = Check::new(
@@ -43,16 +46,21 @@ pub fn demand(machine: &Machine, plan: &Plan, demands: &mut Demands) {
         );
         let lack =
             "no card has link power that Linux may control; 'lspci -vv' shows the firmware's";
-        add_or_explain(demands, aspm(machine, plan), check, lack);
+        add_or_explain(wanted_settings, aspm(machine, plan), check, lack);
     }
 }
 
-fn add_or_explain(demands: &mut Demands, found: Result<Vec<Setting>>, check: Check, lack: &str) {
+fn add_or_explain(
+    wanted_settings: &mut WantedSettings,
+    found: Result<Vec<Setting>>,
+    check: Check,
+    lack: &str,
+) {
     match found {
-        Ok(settings) if !settings.is_empty() => demands.settings.extend(settings),
+        Ok(settings) if !settings.is_empty() => wanted_settings.settings.extend(settings),
         none => {
             let answer = none.map(|_| Answer::NotApplicable(lack.into()));
-            demands.findings.push(check.answer(answer));
+            wanted_settings.findings.push(check.answer(answer));
         }
     }
 }

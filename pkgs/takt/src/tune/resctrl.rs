@@ -4,32 +4,19 @@
 //! its most throttled thread. Everything else stays in the default group, the host's.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
 
 use anyhow::{Context, Result, bail, ensure};
 use rustix::mount::{MountFlags, mount};
+use takt_model::cpu_set::CpuSet;
+use takt_model::finding::{Answer, Check};
+use takt_model::plan::{Plan, Vendor};
+use takt_sys::Machine;
+use takt_sys::resctrl::{BANDWIDTH, HOST, ROOT, Share, file, info, share_of, to_text};
 
-use super::setting::{Demands, Knob, Setting, Value, read_if_present};
-use crate::model::cpu_set::CpuSet;
-use crate::model::finding::{Answer, Check};
-use crate::model::plan::{Plan, Vendor};
-use crate::sys::Machine;
+use super::setting::{Knob, Setting, Value, WantedSettings};
 
-const ROOT: &str = "/sys/fs/resctrl";
-const HOST: &str = "";
 /// No guest's name has a dot.
 const IDLE: &str = "takt.idle";
-const BANDWIDTH: &str = "MB";
-
-/// A group's share of one resource, by the id of each cache: a mask of ways, or a bandwidth.
-type Share = BTreeMap<u32, u64>;
-
-pub fn file(group: &str, name: &str) -> String {
-    match group {
-        HOST => format!("{ROOT}/{name}"),
-        _ => format!("{ROOT}/{group}/{name}"),
-    }
-}
 
 fn group_of(guest: &str) -> String {
     format!("takt-{guest}")
@@ -39,7 +26,7 @@ fn is_wanted(plan: &Plan) -> bool {
     !plan.live.cache_ways.is_empty() || plan.live.host_bandwidth.is_some()
 }
 
-pub fn mount_if_needed(machine: &Machine, plan: &Plan) -> Result<()> {
+pub(crate) fn mount_if_needed(machine: &Machine, plan: &Plan) -> Result<()> {
     if is_wanted(plan) && machine.is_live() && machine.has(ROOT) && !machine.has(file(HOST, "info"))
     {
         let flags = MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
@@ -47,85 +34,6 @@ pub fn mount_if_needed(machine: &Machine, plan: &Plan) -> Result<()> {
             .with_context(|| format!("cannot mount {ROOT}"))?;
     }
     Ok(())
-}
-
-pub fn read_cpus(machine: &Machine, group: &str) -> Result<Option<String>> {
-    Ok(Some(
-        read_if_present(machine, &file(group, "cpus_list"))?.unwrap_or_default(),
-    ))
-}
-
-pub fn write_cpus(machine: &Machine, group: &str, cpus: &str) -> Result<()> {
-    let folder = machine.path(ROOT).join(group);
-    match (cpus.is_empty(), folder.exists()) {
-        (true, false) => return Ok(()),
-        (true, true) => {
-            return fs::remove_dir(&folder)
-                .with_context(|| format!("cannot remove {ROOT}/{group}"));
-        }
-        (false, false) => fs::create_dir(&folder).with_context(|| {
-            format!("cannot make {ROOT}/{group}; {ROOT}/info/last_cmd_status says why")
-        })?,
-        (false, true) => {}
-    }
-    machine.write(file(group, "cpus_list"), cpus)
-}
-
-fn radix_of(resource: &str) -> u32 {
-    if resource == BANDWIDTH { 10 } else { 16 }
-}
-
-fn is_line_of(line: &str, resource: &str) -> bool {
-    line.split(':').next().map(str::trim) == Some(resource)
-}
-
-/// The kernel pads names with spaces, and numbers with spaces or zeros.
-fn share_of(machine: &Machine, group: &str, resource: &str) -> Result<Option<Share>> {
-    let path = file(group, "schemata");
-    let schemata = read_if_present(machine, &path)?.unwrap_or_default();
-    let line = schemata.lines().find(|line| is_line_of(line, resource));
-    let Some((_, domains)) = line.and_then(|line| line.split_once(':')) else {
-        return Ok(None);
-    };
-    let parse = |domain: &str| {
-        let (id, value) = domain.split_once('=')?;
-        let value = u64::from_str_radix(value.trim(), radix_of(resource)).ok()?;
-        Some((id.trim().parse().ok()?, value))
-    };
-    let share: Option<Share> = domains.split(';').map(parse).collect();
-    share
-        .map(Some)
-        .with_context(|| format!("{path} is malformed"))
-}
-
-fn to_text(resource: &str, share: &Share) -> String {
-    let domains = share.iter().map(|(id, value)| match radix_of(resource) {
-        10 => format!("{id}={value}"),
-        _ => format!("{id}={value:x}"),
-    });
-    domains.collect::<Vec<_>>().join(";")
-}
-
-pub fn read_share(machine: &Machine, group: &str, resource: &str) -> Result<Option<String>> {
-    Ok(share_of(machine, group, resource)?.map(|share| to_text(resource, &share)))
-}
-
-/// A group that is gone has nothing to take back.
-pub fn write_share(machine: &Machine, group: &str, resource: &str, share: &str) -> Result<()> {
-    let path = file(group, "schemata");
-    let Some(schemata) = read_if_present(machine, &path)? else {
-        return Ok(());
-    };
-    let wanted = format!("{resource}:{share}");
-    let others = schemata.lines().filter(|line| !is_line_of(line, resource));
-    let lines: Vec<_> = others.map(str::trim).chain([wanted.as_str()]).collect();
-    machine.write(path, &lines.join("\n"))
-}
-
-fn info(machine: &Machine, resource: &str, name: &str, radix: u32) -> Result<u64> {
-    let path = format!("{ROOT}/info/{resource}/{name}");
-    u64::from_str_radix(&machine.read(&path)?, radix)
-        .with_context(|| format!("{path} is malformed"))
 }
 
 fn share_setting(group: &str, resource: &str, share: &Share) -> Setting {
@@ -240,7 +148,7 @@ fn groups(plan: &Plan) -> impl Iterator<Item = Setting> {
     })
 }
 
-pub fn demand(machine: &Machine, plan: &Plan, demands: &mut Demands) {
+pub(crate) fn demand(machine: &Machine, plan: &Plan, wanted_settings: &mut WantedSettings) {
     let mut shares = Vec::new();
     let mut add = |id: &str, option: &str, outcome: Result<Vec<Setting>>| match outcome {
         Ok(settings) => shares.extend(settings),
@@ -248,7 +156,7 @@ pub fn demand(machine: &Machine, plan: &Plan, demands: &mut Demands) {
             let remedy =
                 format!("Run 'takt apply'. If it stays, lower or remove takt.tuning.{option}.");
             let answer = error.downcast().map(|Shortage(why)| Answer::Wrong(why));
-            demands
+            wanted_settings
                 .findings
                 .push(Check::new(id, "a partition", remedy).answer(answer));
         }
@@ -265,6 +173,6 @@ pub fn demand(machine: &Machine, plan: &Plan, demands: &mut Demands) {
     }
     if !shares.is_empty() {
         // A group must exist before it has a share.
-        demands.settings.extend(groups(plan).chain(shares));
+        wanted_settings.settings.extend(groups(plan).chain(shares));
     }
 }

@@ -4,17 +4,15 @@ use std::fmt;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
-
-use super::{fair_server, resctrl};
-use crate::model::cpu_set::CpuSet;
-use crate::model::finding::{Answer, Check, Finding};
-use crate::sys::sched::{self, Policy};
-use crate::sys::threads;
-use crate::sys::{Machine, is_absent};
+use takt_model::cpu_set::CpuSet;
+use takt_model::finding::{Answer, Check, Finding};
+use takt_model::plan::FileValue;
+use takt_sys::sched::{self, Policy};
+use takt_sys::{Machine, fair_server, resctrl, threads};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Knob {
+pub(crate) enum Knob {
     File(String),
     /// The scheduling policy of the kernel thread of this name.
     KernelThread(String),
@@ -35,32 +33,27 @@ pub enum Knob {
 
 const SCHEDULER_FEATURES: &str = "/sys/kernel/debug/sched/features";
 
-pub fn read_if_present(machine: &Machine, path: &str) -> Result<Option<String>> {
-    match machine.read(path) {
-        Err(error) if is_absent(&error) => Ok(None),
-        outcome => outcome.map(Some),
-    }
-}
-
 impl Knob {
     /// `None` when the machine has no such knob.
-    pub fn read(&self, machine: &Machine) -> Result<Option<String>> {
+    pub(crate) fn read(&self, machine: &Machine) -> Result<Option<String>> {
         match self {
-            Self::File(path) => read_if_present(machine, path),
-            Self::Choice(path) => Ok(read_if_present(machine, path)?.map(|text| {
+            Self::File(path) => machine.read_if_present(path),
+            Self::Choice(path) => Ok(machine.read_if_present(path)?.map(|text| {
                 let chosen = text
                     .split_once('[')
                     .and_then(|(_, rest)| rest.split_once(']'));
                 chosen.map_or(text.as_str(), |(word, _)| word).to_owned()
             })),
             Self::SchedulerFeature(name) => {
-                let features = read_if_present(machine, SCHEDULER_FEATURES)?.unwrap_or_default();
+                let features = machine
+                    .read_if_present(SCHEDULER_FEATURES)?
+                    .unwrap_or_default();
                 let mut words = features.split_whitespace();
                 Ok(words
                     .find(|word| word.trim_start_matches("NO_") == name)
                     .map(str::to_owned))
             }
-            Self::FairServer(cpu) => read_if_present(machine, &fair_server::runtime_file(*cpu)),
+            Self::FairServer(cpu) => machine.read_if_present(&fair_server::runtime_file(*cpu)),
             Self::GroupCpus(group) => resctrl::read_cpus(machine, group),
             Self::Share { group, resource } => resctrl::read_share(machine, group, resource),
             Self::KernelThread(name) => {
@@ -69,7 +62,7 @@ impl Knob {
         }
     }
 
-    pub fn write(&self, machine: &Machine, value: &str) -> Result<()> {
+    pub(crate) fn write(&self, machine: &Machine, value: &str) -> Result<()> {
         match self {
             Self::File(path) | Self::Choice(path) => machine.write(path, value),
             Self::SchedulerFeature(_) => machine.write(SCHEDULER_FEATURES, value),
@@ -102,7 +95,7 @@ impl fmt::Display for Knob {
 }
 
 #[derive(Clone, Debug)]
-pub enum Value {
+pub(crate) enum Value {
     /// Compared word by word: the kernel parts a sysctl's numbers with tabs.
     Text(String),
     CpuList(CpuSet),
@@ -110,7 +103,7 @@ pub enum Value {
 }
 
 impl Value {
-    pub fn text(value: impl ToString) -> Self {
+    pub(crate) fn text(value: impl ToString) -> Self {
         Self::Text(value.to_string())
     }
 
@@ -145,7 +138,7 @@ impl fmt::Display for Value {
     }
 }
 
-pub struct Setting {
+pub(crate) struct Setting {
     pub knob: Knob,
     id: String,
     wanted: Value,
@@ -155,7 +148,7 @@ pub struct Setting {
 
 /// All that a plan asks of a machine's knobs.
 #[derive(Default)]
-pub struct Demands {
+pub(crate) struct WantedSettings {
     pub settings: Vec<Setting>,
     /// On the demands that this machine has no knob for.
     pub findings: Vec<Finding>,
@@ -164,12 +157,12 @@ pub struct Demands {
 /// A knob that some machines rightly lack.
 struct Optional {
     /// Must exist, or the knob may only be missing from a partial tree.
-    witness: String,
+    parent_path: String,
     why: &'static str,
 }
 
 impl Setting {
-    pub fn new(id: impl ToString, knob: Knob, wanted: Value) -> Self {
+    pub(crate) fn new(id: impl ToString, knob: Knob, wanted: Value) -> Self {
         Self {
             id: id.to_string(),
             remedy: format!("Run 'takt apply'. If it comes back, find what else sets {knob}."),
@@ -179,37 +172,41 @@ impl Setting {
         }
     }
 
-    pub fn file(id: impl ToString, path: impl ToString, wanted: Value) -> Self {
+    pub(crate) fn file(id: impl ToString, path: impl ToString, wanted: Value) -> Self {
         Self::new(id, Knob::File(path.to_string()), wanted)
     }
 
-    pub fn remedy(mut self, remedy: impl ToString) -> Self {
+    pub(crate) fn declared(file: &FileValue) -> Self {
+        Self::file(&file.id, &file.path, Value::text(&file.value))
+    }
+
+    pub(crate) fn remedy(mut self, remedy: impl ToString) -> Self {
         self.remedy = remedy.to_string();
         self
     }
 
-    pub fn optional(mut self, witness: impl ToString, why: &'static str) -> Self {
-        let witness = witness.to_string();
-        self.optional = Some(Optional { witness, why });
+    pub(crate) fn optional(mut self, parent_path: impl ToString, why: &'static str) -> Self {
+        let parent_path = parent_path.to_string();
+        self.optional = Some(Optional { parent_path, why });
         self
     }
 
     fn answer(&self, machine: &Machine) -> Result<Answer> {
         match (self.knob.read(machine)?, &self.optional) {
             (Some(found), _) => self.wanted.compare(&found),
-            (None, Some(optional)) if machine.has(&optional.witness) => {
+            (None, Some(optional)) if machine.has(&optional.parent_path) => {
                 Ok(Answer::NotApplicable(optional.why.into()))
             }
             (None, _) => anyhow::bail!("{} does not exist", self.knob),
         }
     }
 
-    pub fn observe(&self, machine: &Machine) -> Finding {
+    pub(crate) fn observe(&self, machine: &Machine) -> Finding {
         Check::new(&self.id, &self.wanted, &self.remedy).answer(self.answer(machine))
     }
 
     /// Writes only what is wrong: some writes interrupt every CPU, the guest's too.
-    pub fn set(&self, machine: &Machine) -> Result<()> {
+    pub(crate) fn set(&self, machine: &Machine) -> Result<()> {
         match self.answer(machine)? {
             Answer::Wrong(_) => self.knob.write(machine, &self.wanted.for_kernel()),
             Answer::Right(_) | Answer::NotApplicable(_) => Ok(()),

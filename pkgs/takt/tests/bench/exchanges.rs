@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use takt::agent::protocol;
 use takt::bench::exchange::{self, Session};
-use takt::model::exchanges::Exchanges;
+use takt::model::exchanges::RoundTrips;
 use takt::model::plan::Plan;
 use takt::model::run::{Run, Tool};
+use takt_agent::protocol;
 
 use crate::{empty_machine, stored_run};
 
@@ -17,7 +17,7 @@ fn collected(
 ) -> (Run, Result<()>) {
     let plan = Plan::from_json(include_str!("../fixtures/plan-v1.json")).unwrap();
     let mut run = Run {
-        exchanges: Some(Exchanges::planned(200_000)),
+        exchanges: Some(RoundTrips::planned(200_000)),
         ..stored_run()
     };
     let (_folder, machine) = empty_machine();

@@ -8,7 +8,7 @@ use std::fs;
 
 use takt::model::run::Run;
 use takt::model::versioned;
-use takt::sys::Machine;
+use takt_sys::Machine;
 use tempfile::TempDir;
 
 fn stored_run() -> Run {

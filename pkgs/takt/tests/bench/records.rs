@@ -5,12 +5,12 @@ use std::fs;
 use serde_json::{Map, Value};
 use takt::bench::checkpoint::Checkpoints;
 use takt::bench::counters::Counters;
-use takt::bench::live::Live;
 use takt::bench::progress::Progress;
 use takt::inspect::Inspection;
 use takt::model::run::{Run, VcpuRun};
 use takt::model::versioned;
-use takt::sys::cpuinfo::is_emulated;
+use takt_report::logs::live::Live;
+use takt_sys::cpuinfo::is_emulated;
 
 use crate::{empty_machine, stored_run};
 

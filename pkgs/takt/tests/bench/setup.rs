@@ -1,13 +1,14 @@
 //! What is run where, and what is refused.
 
-use takt::agent::protocol::{self, Request};
-use takt::bench::claim::Claim;
-use takt::bench::place::Place;
-use takt::bench::{Bench, is_measuring_on_host};
+use takt::bench::Bench;
+use takt::bench::cpu_lock::CpuLock;
+use takt::bench::target::Target;
 use takt::model::cpu_set::CpuSet;
 use takt::model::load::Load;
 use takt::model::plan::Plan;
 use takt::model::run::{Method, Tool};
+use takt_agent::protocol::{self, Request};
+use takt_sys::cpu_locks::is_measuring_on_host;
 
 use crate::{empty_machine, stored_run};
 
@@ -15,12 +16,12 @@ fn cpus(list: &str) -> CpuSet {
     CpuSet::from_list(list).unwrap()
 }
 
-fn guest(name: &str) -> Place {
-    Place::Guest(name.into())
+fn guest(name: &str) -> Target {
+    Target::Guest(name.into())
 }
 
-fn host(list: &str) -> Place {
-    Place::Host(cpus(list))
+fn host(list: &str) -> Target {
+    Target::Host(cpus(list))
 }
 
 /// plc on CPU 4, and hmi on CPU 5 with a wider limit and a shorter period.
@@ -64,7 +65,7 @@ fn a_run_disturbs_the_guests_that_it_shares_something_with() {
 #[test]
 fn the_default_is_the_thesis_method_and_the_strictest_limit() {
     let plan = two_guests();
-    assert_eq!(Place::on_host(&plan, None).unwrap(), host("4-5"));
+    assert_eq!(Target::on_host(&plan, None).unwrap(), host("4-5"));
     for (place, tool, limit_us, expected) in [
         (
             guest("plc"),
@@ -113,7 +114,7 @@ fn the_default_is_the_thesis_method_and_the_strictest_limit() {
 fn what_cannot_work_is_refused_before_it_starts() {
     let (mut plan, (_folder, machine)) = (two_guests(), empty_machine());
     for (list, cause) in [("6", "some of 0-5"), ("0-4", "needs a housekeeping CPU")] {
-        let error = Place::on_host(&plan, Some(cpus(list))).unwrap_err();
+        let error = Target::on_host(&plan, Some(cpus(list))).unwrap_err();
         assert!(error.to_string().contains(cause), "{error}");
     }
     plan.guests.get_mut("plc").unwrap().cpus = cpus("4-11");
@@ -196,7 +197,7 @@ fn slices_add_up_to_the_duration() {
 #[test]
 fn a_cpu_has_one_benchmark_at_a_time() {
     let (plan, (_folder, machine)) = (two_guests(), empty_machine());
-    let take = |place, tool| Claim::take(&machine, &plan, &place, tool);
+    let take = |place, tool| CpuLock::take(&machine, &plan, &place, tool);
     let refusal = |place, tool| take(place, tool).err().unwrap().to_string();
     let _in_guest = take(guest("plc"), Tool::Timerlat).unwrap();
     let _on_host = take(host("5"), Tool::Timerlat).unwrap();

@@ -17,7 +17,7 @@ use takt::channel::memory::Memory;
 use takt::channel::ring::End;
 use takt::channel::server::Server;
 use takt::channel::{Geometry, Link};
-use takt::sys::wait;
+use takt_sys::wait;
 use tempfile::TempDir;
 
 const PATIENCE: Duration = Duration::from_secs(60);

@@ -14,7 +14,7 @@ use tempfile::TempDir;
 
 const CRATE: &str = env!("CARGO_MANIFEST_DIR");
 
-pub fn compiled(name: &str, sources: &str) -> PathBuf {
+pub(crate) fn compiled(name: &str, sources: &str) -> PathBuf {
     let program = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
     let flags =
         "-std=gnu17 -D_GNU_SOURCE -pthread -fsanitize=undefined -fsanitize-undefined-trap-on-error";
@@ -29,10 +29,10 @@ pub fn compiled(name: &str, sources: &str) -> PathBuf {
     program
 }
 
-pub static CONTROLLER: LazyLock<PathBuf> =
+pub(crate) static CONTROLLER: LazyLock<PathBuf> =
     LazyLock::new(|| compiled("takt-robot", "../takt-robot/*.c tests/controller/chip.c"));
 
-pub struct Process(pub Child);
+pub(crate) struct Process(pub Child);
 
 impl Drop for Process {
     fn drop(&mut self) {
@@ -43,14 +43,14 @@ impl Drop for Process {
 
 impl Process {
     /// The exit status, and what it printed.
-    pub fn end(mut self) -> (Option<i32>, String) {
+    pub(crate) fn end(mut self) -> (Option<i32>, String) {
         eventually(|| self.0.try_wait().unwrap().is_some());
         let printed = std::io::read_to_string(self.0.stdout.take().unwrap());
         (self.0.wait().unwrap().code(), printed.unwrap())
     }
 }
 
-pub fn eventually(mut holds: impl FnMut() -> bool) {
+pub(crate) fn eventually(mut holds: impl FnMut() -> bool) {
     let started = Instant::now();
     while !holds() {
         assert!(started.elapsed().as_secs() < 60, "it never happened");
@@ -58,13 +58,13 @@ pub fn eventually(mut holds: impl FnMut() -> bool) {
     }
 }
 
-pub struct Cell {
+pub(crate) struct Cell {
     pub server: Server,
     pub folder: TempDir,
 }
 
 impl Cell {
-    pub fn new() -> Self {
+    pub(crate) fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
         let server = Server::start(folder.path(), Geometry::new(256, 252).unwrap()).unwrap();
         let cell = Self { server, folder };
@@ -72,12 +72,12 @@ impl Cell {
         cell
     }
 
-    pub fn chip(&self) -> PathBuf {
+    pub(crate) fn chip(&self) -> PathBuf {
         self.folder.path().join("chip")
     }
 
     /// Asleep, at 200 Hz, and with every output off.
-    pub fn power_up_chip(&self) {
+    pub(crate) fn power_up_chip(&self) {
         let mut registers = [0u8; 256];
         (registers[0], registers[1], registers[0xfe]) = (0x11, 0x04, 0x1e);
         (0..16).for_each(|output| registers[9 + 4 * output] = 0x10);
@@ -90,18 +90,18 @@ impl Cell {
         file.unwrap().write_all_at(&registers, 0).unwrap();
     }
 
-    pub fn registers(&self) -> Vec<u8> {
+    pub(crate) fn registers(&self) -> Vec<u8> {
         fs::read(self.chip()).unwrap()
     }
 
     /// Each joint's pulse in counts of 4.88 µs; 4096 is off.
-    pub fn counts(&self) -> [u16; 6] {
+    pub(crate) fn counts(&self) -> [u16; 6] {
         let registers = self.registers();
         std::array::from_fn(|it| u16::from_le_bytes([registers[8 + 4 * it], registers[9 + 4 * it]]))
     }
 
     /// Later flags replace these.
-    pub fn controller(&self, flags: &str) -> Process {
+    pub(crate) fn controller(&self, flags: &str) -> Process {
         let usual = "--driver pca9685 --priority 0 --speed-deg-s 1000 --hold-after-ms 60000";
         let mut command = Command::new(&*CONTROLLER);
         command
@@ -121,7 +121,7 @@ impl Cell {
         takt
     }
 
-    pub fn takt(&self, words: &str) -> Value {
+    pub(crate) fn takt(&self, words: &str) -> Value {
         let Output {
             status,
             stdout,
@@ -135,19 +135,19 @@ impl Cell {
         serde_json::from_slice(&stdout).unwrap()
     }
 
-    pub fn refusal(&self, words: &str) -> String {
+    pub(crate) fn refusal(&self, words: &str) -> String {
         let before = self.registers();
         let output = self.command(words).output().unwrap();
         assert_eq!((output.status.code(), self.registers()), (Some(2), before));
         String::from_utf8(output.stderr).unwrap()
     }
 
-    pub fn in_background(&self, words: &str) -> Process {
+    pub(crate) fn in_background(&self, words: &str) -> Process {
         Process(self.command(words).stdout(Stdio::piped()).spawn().unwrap())
     }
 
     /// A move of 45 s, once it shows at the chip.
-    pub fn slow_move(&self) -> Process {
+    pub(crate) fn slow_move(&self) -> Process {
         self.takt("enable 0 0 0 0 0 0");
         let mover = self.in_background("move 1=90 --speed-deg-s 2");
         eventually(|| self.counts()[0] > 307);

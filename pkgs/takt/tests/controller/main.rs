@@ -16,7 +16,7 @@ use takt::model::plan::Plan;
 use takt::model::run::Run;
 use takt::model::versioned;
 use takt::robot::timing;
-use takt::sys::Machine;
+use takt_sys::Machine;
 
 use cell::{CONTROLLER, Cell, Process, compiled, eventually};
 

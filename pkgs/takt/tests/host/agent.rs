@@ -7,11 +7,11 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
-use takt::agent::server::Agent;
 use takt::bench::collect::{Limits, collect};
 use takt::model::run::{Run, VcpuRun};
 use takt::model::versioned;
-use takt::sys::wire::Wire;
+use takt_agent::server::Agent;
+use takt_sys::wire::Wire;
 
 use crate::plant::Plant;
 
@@ -76,7 +76,7 @@ fn blank_run() -> Run {
 fn patient() -> Limits {
     Limits {
         started: Instant::now(),
-        patience: Duration::from_secs(600),
+        timeout: Duration::from_secs(600),
         silence: Duration::from_secs(600),
     }
 }
@@ -137,7 +137,7 @@ fn output_is_limited_by_the_size_that_it_is_stored_in() {
 fn a_silent_guest_runs_out_of_time() {
     let (host, _guest) = UnixStream::pair().unwrap();
     let limits = Limits {
-        patience: Duration::from_millis(10),
+        timeout: Duration::from_millis(10),
         ..patient()
     };
     let outcome = collect(
@@ -170,7 +170,7 @@ fn a_guest_that_hangs_is_not_waited_for_until_the_end() {
     let (host, mut guest) = UnixStream::pair().unwrap();
     writeln!(guest, r#"{{"reply":"worst","vcpu":0,"max_us":17}}"#).unwrap();
     let limits = Limits {
-        patience: Duration::from_secs(20),
+        timeout: Duration::from_secs(20),
         silence: Duration::from_millis(10),
         ..patient()
     };

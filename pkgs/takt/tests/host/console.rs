@@ -8,21 +8,21 @@ use std::process::{Child, Command, Stdio};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use takt::agent::client;
-use takt::agent::protocol::{Reply, Request};
+use takt::guest::client;
 use takt::guest::console::log::{self, Log};
 use takt::guest::console::{self, Role, relay};
 use takt::model::guest::Login;
 use takt::model::plan::{Guest, Plan};
 use takt::model::run::{Method, Tool};
-use takt::sys::wait;
-use takt::sys::wire::Wire;
+use takt_agent::protocol::{Reply, Request};
+use takt_sys::wait;
+use takt_sys::wire::Wire;
 use tempfile::TempDir;
 
 use crate::plant::PLAN;
 
 const MAX_LOG_BYTES: u64 = 1 << 20;
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 const GETTY: &str = r#"read knock; printf 'plc login: '; read user; printf 'Password: '; read -r word
     [ "$user:$word" = 'root:two words' ] || { printf '\nLogin incorrect\nplc login: '; exec cat; }
     while printf '\033[1m#\033[0m '; read -r line; do echo "$line"; eval "$line"; done"#;
@@ -78,7 +78,7 @@ impl FakeGuest {
             relay::relay(&its_guest, from_guest, OwnedFd::from(to_guest).into(), log).unwrap();
         });
         let pause = Duration::from_millis(10);
-        wait::retry(PATIENCE, pause, || console::connect(&guest, Role::Watcher)).unwrap();
+        wait::retry(TIMEOUT, pause, || console::connect(&guest, Role::Watcher)).unwrap();
         Self {
             folder,
             guest,
@@ -184,7 +184,7 @@ fn tools_run_on_each_vcpu_and_give_their_summary_when_stopped() {
     let mut wire = fake.bench(2);
     let (mut outputs, mut exits) = ([String::new(), String::new()], 0);
     while exits < 2 {
-        match wire.receive(PATIENCE).unwrap() {
+        match wire.receive(TIMEOUT).unwrap() {
             Reply::Stdout { vcpu, text } => outputs[vcpu as usize] += &text,
             Reply::Exited { code: Some(0), .. } => exits += 1,
             other => panic!("{other:?}"),
@@ -207,7 +207,7 @@ fn a_line_that_the_kernel_breaks_or_the_console_loses_ends_the_run() {
              *'&') eval \"${{line%&}}\" | sed '{damage}';; *) eval \"$line\" 2>/dev/null;; esac; done"
         );
         let fake = FakeGuest::running(&shell).with_program("latency", "echo 'RTD|999.0'; echo RTS");
-        let reply = fake.bench(1).receive(PATIENCE).unwrap();
+        let reply = fake.bench(1).receive(TIMEOUT).unwrap();
         let Reply::Refused { reason } = reply else {
             panic!("{reply:?}")
         };

@@ -5,7 +5,7 @@ use std::time::Duration;
 use assert_cmd::Command;
 use serde_json::Value;
 use takt::gate::judge::run_check;
-use takt::sys::network::reachable_interfaces;
+use takt_sys::network::reachable_interfaces;
 
 use crate::plant::Plant;
 
@@ -35,8 +35,8 @@ fn history_shows_a_stored_trial_whole_beside_a_damaged_one() {
 
 #[test]
 fn a_check_that_fails_is_quoted_and_one_that_hangs_is_ended() {
-    let check = |script: &str, patience| {
-        let outcome = run_check(&["sh", "-c", script].map(String::from), patience);
+    let check = |script: &str, timeout| {
+        let outcome = run_check(&["sh", "-c", script].map(String::from), timeout);
         outcome.err().map(|error| error.to_string())
     };
     let patient = Duration::from_secs(600);

@@ -1,14 +1,14 @@
-use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::net::UnixListener;
-use std::thread;
+use std::{fs, thread};
 
 use serde_json::{Value, json};
-use takt::agent::protocol::{GuestDevice, GuestStatus};
-use takt::guest::ends::Ends;
-use takt::guest::{pin, self_report};
+use takt::audit::guest_status as self_report;
+use takt::guest::exit_counts::ExitCounts;
+use takt::lifecycle::pin;
 use takt::model::cpu_set::CpuSet;
 use takt::model::guest::{Flavor, Guest, Idle};
+use takt_agent::protocol::{GuestDevice, GuestStatus};
 
 use crate::plant::Plant;
 
@@ -139,9 +139,9 @@ fn the_clock_of_a_core_that_does_not_run_is_not_read() {
 
 #[test]
 fn only_an_end_that_nobody_asked_for_counts() {
-    let mut ends = Ends {
+    let mut ends = ExitCounts {
         is_stopping: true,
-        ..Ends::default()
+        ..ExitCounts::default()
     };
     ends.record("exited", "0");
     assert_eq!(ends.remark(), "");

@@ -7,14 +7,14 @@ use std::path::PathBuf;
 use assert_cmd::Command;
 use serde_json::Value;
 use takt::model::plan::Plan;
-use takt::sys::Machine;
+use takt_sys::Machine;
 use tempfile::TempDir;
 
-pub const PLAN: &str = include_str!("../fixtures/plan-v1.json");
-pub const CARD: &str = "sys/bus/pci/devices/0000:03:00.0";
-pub const USER: u32 = 0;
-pub const MOVABLE_KERNEL: u32 = 0x0020_0000;
-pub const BOUND_KERNEL: u32 = 0x0420_0000;
+pub(crate) const PLAN: &str = include_str!("../fixtures/plan-v1.json");
+pub(crate) const CARD: &str = "sys/bus/pci/devices/0000:03:00.0";
+pub(crate) const USER: u32 = 0;
+pub(crate) const MOVABLE_KERNEL: u32 = 0x0020_0000;
+pub(crate) const BOUND_KERNEL: u32 = 0x0420_0000;
 
 const FILES: &str = "\
 etc/takt/plan.json
@@ -60,13 +60,13 @@ sys/module/kvm_intel/parameters/ple_gap 0
 sys/module/processor/parameters/max_cstate 1
 sys/module/rcutree/parameters/nohz_full_patience_delay 1000";
 
-pub struct Plant {
+pub(crate) struct Plant {
     folder: TempDir,
     pub plan: Plan,
 }
 
 impl Plant {
-    pub fn tuned() -> Self {
+    pub(crate) fn tuned() -> Self {
         let plant = Self {
             folder: tempfile::tempdir().unwrap(),
             plan: Plan::from_json(PLAN).unwrap(),
@@ -107,11 +107,11 @@ impl Plant {
         plant
     }
 
-    pub fn machine(&self) -> Machine {
+    pub(crate) fn machine(&self) -> Machine {
         Machine::at(self.folder.path()).unwrap()
     }
 
-    pub fn path(&self, path: &str) -> PathBuf {
+    pub(crate) fn path(&self, path: &str) -> PathBuf {
         self.folder.path().join(path)
     }
 
@@ -121,21 +121,28 @@ impl Plant {
         path
     }
 
-    pub fn write(&self, path: &str, content: &str) {
+    pub(crate) fn write(&self, path: &str, content: &str) {
         fs::write(self.path_in_new_folder(path), format!("{content}\n")).unwrap();
     }
 
-    pub fn read(&self, path: &str) -> String {
+    pub(crate) fn read(&self, path: &str) -> String {
         self.machine().read(path).unwrap()
     }
 
-    pub fn link(&self, path: &str, target: &str) {
+    pub(crate) fn link(&self, path: &str, target: &str) {
         let _ = fs::remove_file(self.path(path));
         symlink(target, self.path_in_new_folder(path)).unwrap();
     }
 
     /// A FIFO priority of 0 means the normal policy.
-    pub fn thread(&self, (pid, tid): (u32, u32), name: &str, flags: u32, cpus: &str, fifo: u32) {
+    pub(crate) fn thread(
+        &self,
+        (pid, tid): (u32, u32),
+        name: &str,
+        flags: u32,
+        cpus: &str,
+        fifo: u32,
+    ) {
         let mut fields = [0; 53];
         (fields[9], fields[40], fields[41]) = (flags, fifo, fifo.min(1));
         let numbers: Vec<_> = fields[4..].iter().map(u32::to_string).collect();
@@ -150,7 +157,7 @@ impl Plant {
         );
     }
 
-    pub fn audit_command(&self) -> Command {
+    pub(crate) fn audit_command(&self) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_takt"));
         command.args(["audit", "--root"]).arg(self.folder.path());
         command
@@ -158,7 +165,7 @@ impl Plant {
 
     /// The findings that are neither `pass` nor `not_applicable`, but for the
     /// agent's, which no tree can show.
-    pub fn complaints(&self) -> Vec<Value> {
+    pub(crate) fn complaints(&self) -> Vec<Value> {
         let output = self.audit_command().arg("--json").assert().code(1);
         let audit: Value = serde_json::from_slice(&output.get_output().stdout).unwrap();
         let mut findings = audit["findings"].as_array().unwrap().clone();

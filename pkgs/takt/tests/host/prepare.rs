@@ -2,7 +2,6 @@
 
 use std::fs;
 
-use takt::guest::prepare;
 use takt::model::guest::{Guest, Interface};
 
 use crate::plant::{CARD, Plant};
@@ -22,7 +21,8 @@ fn plc(plant: &mut Plant) -> &mut Guest {
 }
 
 fn obstacle(plant: &Plant) -> String {
-    let outcome = prepare::check(&plant.machine(), &plant.plan, &plant.plan.guests["plc"]);
+    let outcome =
+        takt::audit::preflight::check(&plant.machine(), &plant.plan, &plant.plan.guests["plc"]);
     outcome
         .err()
         .map(|it| format!("{it:#}"))

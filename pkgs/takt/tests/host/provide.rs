@@ -4,9 +4,9 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
-use takt::guest::provide::provide;
+use takt::lifecycle::provide::provide;
 use takt::model::guest::{FirstStartFile, Guest, NeededFile};
-use takt::state::RunState;
+use takt_sys::state::RunState;
 
 use crate::plant::Plant;
 

@@ -1,9 +1,9 @@
-use takt::guest::control::adopt;
+use takt::lifecycle::control::adopt;
+use takt::lifecycle::switch::{Switched, apply_live_part};
 use takt::model::diff::{Diff, TakesEffect};
 use takt::model::plan::{Guest, Plan, Stage};
 use takt::model::trial::{GateState, Outcome};
-use takt::state::RunState;
-use takt::switch::{Switched, apply_live_part};
+use takt_sys::state::RunState;
 
 use crate::plant::Plant;
 
@@ -170,7 +170,7 @@ fn a_stage_releases_nothing_takes_no_live_change_and_cannot_be_switched_to() {
     });
     RunState::of(&machine).activate(&stage).unwrap();
     assert_ne!(
-        takt::gate::standing(&machine, &stage).unwrap(),
+        takt::gate::state_of_boot(&machine, &stage).unwrap(),
         Outcome::Kept
     );
     let outcome = apply_live_part(&machine, &retuned(&plant, "vm.swappiness"));

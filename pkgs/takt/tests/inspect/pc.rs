@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use takt::model::cpu_set::CpuSet;
 use tempfile::TempDir;
 
-pub const CPU: &str = "sys/devices/system/cpu";
+pub(crate) const CPU: &str = "sys/devices/system/cpu";
 const FLAGS: &str = "pdpe1gb nonstop_tsc vmx";
 
-pub struct Pc(TempDir);
+pub(crate) struct Pc(TempDir);
 
 fn sets(lists: &str) -> impl Iterator<Item = CpuSet> {
     lists
@@ -20,7 +20,7 @@ fn sets(lists: &str) -> impl Iterator<Item = CpuSet> {
 
 impl Pc {
     /// With one socket and 16 GiB. `cores` has a CPU list for each.
-    pub fn new(cores: &str) -> Self {
+    pub(crate) fn new(cores: &str) -> Self {
         let pc = Self(tempfile::tempdir().unwrap());
         pc.write(&format!("{CPU}/online"), &cores.replace(' ', ","));
         for core in sets(cores) {
@@ -34,7 +34,7 @@ impl Pc {
     }
 
     /// Four cores of two threads, then two clusters of four.
-    pub fn hybrid() -> Self {
+    pub(crate) fn hybrid() -> Self {
         let pc = Self::new("0-1 2-3 4-5 6-7 8 9 10 11 12 13 14 15");
         pc.caches(2, "1280K", "0-1 2-3 4-5 6-7");
         pc.caches(2, "2048K", "8-11 12-15");
@@ -43,7 +43,7 @@ impl Pc {
     }
 
     /// Each socket is a node of three cores. The fieldbus card is on the first.
-    pub fn two_sockets() -> Self {
+    pub(crate) fn two_sockets() -> Self {
         let cores = "0,6 1,7 2,8 3,9 4,10 5,11";
         let pc = Self::new(cores);
         pc.caches(2, "1024K", cores);
@@ -62,7 +62,7 @@ impl Pc {
         pc
     }
 
-    pub fn root(&self) -> &Path {
+    pub(crate) fn root(&self) -> &Path {
         self.0.path()
     }
 
@@ -72,31 +72,31 @@ impl Pc {
         path
     }
 
-    pub fn write(&self, path: &str, content: &str) {
+    pub(crate) fn write(&self, path: &str, content: &str) {
         fs::write(self.place(path), format!("{content}\n")).unwrap();
     }
 
-    pub fn remove(&self, path: &str) {
+    pub(crate) fn remove(&self, path: &str) {
         let path = self.root().join(path);
         fs::remove_file(&path)
             .or_else(|_| fs::remove_dir_all(&path))
             .unwrap();
     }
 
-    pub fn on_cpus(&self, cpus: &str, file: &str, content: &str) {
+    pub(crate) fn on_cpus(&self, cpus: &str, file: &str, content: &str) {
         for cpu in CpuSet::from_list(cpus).unwrap().iter() {
             self.write(&format!("{CPU}/cpu{cpu}/{file}"), content);
         }
     }
 
-    pub fn processor(&self, vendor: &str, flags: &str) {
+    pub(crate) fn processor(&self, vendor: &str, flags: &str) {
         let text = format!(
             "processor\t: 0\nvendor_id\t: {vendor}\nmodel name\t: Made Up 9\nflags\t\t: {flags}"
         );
         self.write("proc/cpuinfo", &text);
     }
 
-    pub fn caches(&self, level: u8, size: &str, groups: &str) {
+    pub(crate) fn caches(&self, level: u8, size: &str, groups: &str) {
         for cpus in groups.split(' ') {
             let level = level.to_string();
             for (file, content) in [
@@ -110,7 +110,7 @@ impl Pc {
     }
 
     /// On node 0.
-    pub fn device(&self, address: &str, id: &str, class: &str, group: u32, driver: &str) {
+    pub(crate) fn device(&self, address: &str, id: &str, class: &str, group: u32, driver: &str) {
         let file = |name: &str| format!("sys/bus/pci/devices/{address}/{name}");
         for (name, digits) in [("vendor", &id[..4]), ("device", &id[5..]), ("class", class)] {
             self.write(&file(name), &format!("0x{digits}"));

@@ -6,8 +6,8 @@ use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use serde_json::{Value, json};
-use takt::sys::recording::{Outcome, Recording};
-use takt::sys::{Machine, is_absent};
+use takt_sys::recording::{Outcome, Recording};
+use takt_sys::{Machine, is_absent};
 
 use crate::pc::Pc;
 use crate::plant::{Plant, USER};

@@ -3,7 +3,7 @@ use std::fs;
 use takt::install::data::{files_on_root, generate_mount, retire_trials};
 use takt::model::guest::NeededFile;
 use takt::model::plan::Plan;
-use takt::sys::Machine;
+use takt_sys::Machine;
 
 use super::write;
 

@@ -2,7 +2,7 @@ use std::fs;
 
 use takt::install::live::{reserve_small_pages, welcome};
 use takt::model::plan::Plan;
-use takt::sys::Machine;
+use takt_sys::Machine;
 use tempfile::TempDir;
 
 use super::{fixture, payload, write};

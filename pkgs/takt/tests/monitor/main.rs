@@ -13,8 +13,9 @@ use std::fs::File;
 use std::time::{Duration, SystemTime};
 
 use assert_cmd::Command;
-use plant::{PLAN, Plant};
 use serde_json::{Value, json};
+
+use plant::{PLAN, Plant};
 
 const RUNS: &str = "var/lib/takt/runs";
 

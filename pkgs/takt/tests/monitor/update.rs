@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use takt::status::Status;
+use takt::lifecycle::status::Status;
 
 use crate::in_service;
 use crate::plant::{PLAN, Plant};
@@ -24,7 +24,7 @@ fn host_alone() -> Plant {
 
 fn set_gate(plant: &Plant, state: &str) {
     let gate = json!({"format": "takt-gate-state", "version": 1, "state": state, "detail": ""});
-    takt::sys::files::write_atomically(&plant.path("run/takt/gate.json"), &gate.to_string())
+    takt_sys::files::write_atomically(&plant.path("run/takt/gate.json"), &gate.to_string())
         .unwrap();
 }
 
@@ -64,8 +64,8 @@ fn a_machine_that_went_back_or_never_rebooted_is_in_service_but_not_updated() {
 #[test]
 fn waiting_ends_with_the_verdict_or_with_patience() {
     let plant = host_alone();
-    let passes = |patience| {
-        let status = Status::once_settled(&plant.machine(), patience);
+    let passes = |timeout| {
+        let status = Status::once_settled(&plant.machine(), timeout);
         status.unwrap().is_in_service()
     };
     let for_ever = Duration::MAX;

@@ -96,6 +96,20 @@ fn a_page_pasted_into_a_windows_editor_reads_the_same() {
 }
 
 #[test]
+fn a_digit_that_a_serial_line_has_garbled_is_no_padding() {
+    let line = |max: &[u8]| {
+        [
+            b"T: 0 (  901) P:99 I:1000 C: 600000 Min:      2 Act:    3 Avg:    3 Max:     ",
+            max,
+            b"\n",
+        ]
+        .concat()
+    };
+    let passes = |max| report(line(max), &[]).status.success();
+    assert!(passes(b" 17") && !passes(b"\xff17"));
+}
+
+#[test]
 fn what_cannot_be_read_exits_2_with_the_cause() {
     let cases: [(String, &[&str], &str); 7] = [
         (String::new(), &[], "no latency figures"),

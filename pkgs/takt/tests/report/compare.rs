@@ -6,9 +6,9 @@ use std::process::{Command, Output};
 use serde_json::{Value, json};
 use takt::model::finding::Status;
 use takt::model::run::Run;
-use takt::report::compare::Outcome::{Better, NotComparable, NotSupported, TooFewRepeats, Worse};
-use takt::report::compare::{Comparison, Repeat, Stage};
-use takt::report::{Report, Source};
+use takt_report::compare::Outcome::{Better, NotComparable, NotSupported, TooFewRepeats, Worse};
+use takt_report::compare::{Comparison, Repeat, Stage};
+use takt_report::{Report, Source};
 
 use crate::{judged, limit, log, stored_run};
 

@@ -4,18 +4,18 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use takt::bench::exchange;
-use takt::model::exchanges::Exchanges;
+use takt::model::exchanges::RoundTrips;
 use takt::model::run::{Run, Tool, VcpuRun};
 use takt::model::versioned;
-use takt::report::Verdict::{Fail, Inconclusive};
-use takt::report::compare::{Comparison, Outcome, Repeat, Stage};
-use takt::report::{Report, Source, html};
+use takt_report::Verdict::{Fail, Inconclusive};
+use takt_report::compare::{Comparison, Outcome, Repeat, Stage};
+use takt_report::{Report, Source, html};
 
 use crate::{assert_passes, assert_verdict, limit, stored_run};
 
 /// The latencies take turns.
 fn run_of(tool: Tool, latencies_ns: &[u64], answered: u64, lost: u64) -> Run {
-    let mut exchanges = Exchanges::planned(answered + lost);
+    let mut exchanges = RoundTrips::planned(answered + lost);
     for &ns in latencies_ns.iter().cycle().take(answered as usize) {
         exchanges.add_answer(Duration::from_nanos(ns));
     }
@@ -78,7 +78,7 @@ fn what_is_short_cut_or_at_odds_with_itself_does_not_pass() {
     assert_passes(&judged(&run_of(Tool::IrqResponse, &[3000], 100_000, 0)));
     let few = run_of(Tool::IrqResponse, &[3000], 99_999, 0);
     assert_verdict(&judged(&few), Inconclusive, "100000 are required");
-    fn record(run: &mut Run) -> &mut Exchanges {
+    fn record(run: &mut Run) -> &mut RoundTrips {
         run.exchanges.as_mut().unwrap()
     }
     type Change = fn(&mut Run);

@@ -1,8 +1,8 @@
 //! Each format gives the figures that it states, and no others.
 
-use takt::logs::{Hints, Unit};
-use takt::report::Report;
-use takt::report::Verdict::{Fail, Inconclusive, Pass};
+use takt_report::Report;
+use takt_report::Verdict::{Fail, Inconclusive, Pass};
+use takt_report::logs::{Hints, Unit};
 
 use crate::{FAILING, assert_passes, assert_verdict, edited, judged, limit, log};
 

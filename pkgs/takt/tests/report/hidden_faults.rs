@@ -1,6 +1,6 @@
 //! The ways in which a bad run looks good.
 
-use takt::report::Verdict::{Fail, Inconclusive};
+use takt_report::Verdict::{Fail, Inconclusive};
 
 use crate::{FAILING, assert_passes, assert_verdict, edited, judged, log};
 

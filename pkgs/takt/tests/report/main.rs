@@ -12,10 +12,10 @@ mod stored_runs;
 
 use std::time::Duration;
 
-use takt::logs::Hints;
 use takt::model::run::Run;
 use takt::model::versioned;
-use takt::report::{Criteria, Report, Verdict};
+use takt_report::logs::Hints;
+use takt_report::{Criteria, Report, Verdict};
 
 const RUN_V1: &str = include_str!("../fixtures/run-v1.json");
 

@@ -4,9 +4,9 @@ use std::fs;
 use std::path::Path;
 use std::process::Output;
 
-use takt::logs::Hints;
 use takt::model::run::Run;
-use takt::report::{Report, Source, html};
+use takt_report::logs::Hints;
+use takt_report::{Report, Source, html};
 
 use crate::simulated::{PRINTERS, Simulated};
 use crate::{RUN_V1, edited, judged, limit, log, stored_run};

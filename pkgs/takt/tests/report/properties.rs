@@ -3,9 +3,9 @@
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
-use takt::logs::Hints;
-use takt::report::compare::{Comparison, Repeat, Stage};
-use takt::report::{Report, Source, Verdict, html};
+use takt_report::compare::{Comparison, Repeat, Stage};
+use takt_report::logs::Hints;
+use takt_report::{Report, Source, Verdict, html};
 
 use crate::simulated::{PRINTERS, Simulated};
 use crate::{FAILING, limit, log, stored_run};

@@ -9,7 +9,7 @@ const PER_SECOND: u64 = 1000;
 const BUCKETS: u64 = 100;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Simulated {
+pub(crate) struct Simulated {
     pub seconds: u64,
     pub threads: u64,
     pub spike_us: u64,
@@ -18,9 +18,9 @@ pub struct Simulated {
     pub spike_thread: u64,
 }
 
-pub type Printer = fn(&Simulated) -> String;
+pub(crate) type Printer = fn(&Simulated) -> String;
 
-pub const PRINTERS: [(&str, Printer); 11] = [
+pub(crate) const PRINTERS: [(&str, Printer); 11] = [
     ("latency", Simulated::latency),
     ("latency -g", Simulated::latency_plot),
     ("latmus -g", Simulated::latmus_plot),
@@ -87,7 +87,7 @@ impl Simulated {
         latency_figures(self.max_us(self.spike_thread, self.seconds - 1))
     }
 
-    pub fn latency(&self) -> String {
+    pub(crate) fn latency(&self) -> String {
         let mut log = "== Sampling period: 1000 us\nwarming up...\n".to_owned();
         for second in 1..self.seconds {
             if second % 21 == 1 {

@@ -5,8 +5,8 @@ use std::time::Duration;
 use takt::model::finding::Status;
 use takt::model::run::{Method, Run, Tool, VcpuRun};
 use takt::model::versioned;
-use takt::report::Verdict::{Fail, Inconclusive};
-use takt::report::{Criteria, Report};
+use takt_report::Verdict::{Fail, Inconclusive};
+use takt_report::{Criteria, Report};
 
 use crate::{assert_passes, assert_verdict, edited, limit, log, stored_run};
 

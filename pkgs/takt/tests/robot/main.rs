@@ -38,6 +38,14 @@ fn a_list_reads_alike_however_it_was_saved() {
 }
 
 #[test]
+fn outside_utf8_a_degree_sign_is_read_and_an_unknown_sign_is_refused() {
+    let poses = read(b"j1 (\xb0);j2;j3;j4;j5;j6;note\n7\xb0;7;7;7;7;7;zur\xfcck").unwrap();
+    assert_eq!(poses[0].angles, POSES[1]);
+    let refusal = format!("{:#}", read(b"\x967;7;7;7;7;7").unwrap_err());
+    assert!(refusal.contains("CSV UTF-8"), "{refusal}");
+}
+
+#[test]
 fn a_pose_has_its_line_speed_and_wait() {
     let text = "j1;j2;j3;j4;j5;j6;Speed (deg/s);Wait [s]\n\n1;1;1;1;1;1;30;0,25\n2;2;2;2;2;2";
     let found = poses::parse(text).unwrap().into_iter();

@@ -7,8 +7,8 @@ use std::os::unix::net::UnixStream;
 use std::process::Command;
 
 use serde_json::{Value, json};
-use takt::agent::server::Agent;
-use takt::sys::Machine;
+use takt_agent::server::Agent;
+use takt_sys::Machine;
 
 /// The agent takes its tools from the PATH, which only a new process can be given.
 fn with_stand_in(tool: &str, script: &str, check: impl Fn(Vec<String>)) {

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use takt::model::plan::Plan;
-use takt::model::tour::{Stop, Tour, Visit};
-use takt::sys::Machine;
-use takt::tour::{self, Then, route};
+use takt::model::tour::{RoundResult, ScheduledBoot, Tour};
+use takt::tour::{self, NextAction, schedule};
+use takt_sys::Machine;
 use tempfile::TempDir;
 
 use crate::settings;
@@ -49,15 +49,15 @@ fn installed() -> TempDir {
     root
 }
 
-fn systems(root: &Path, wanted: &[&str]) -> Result<Vec<Stop>, String> {
+fn systems(root: &Path, wanted: &[&str]) -> Result<Vec<ScheduledBoot>, String> {
     let wanted: Vec<_> = wanted.iter().map(|it| it.to_string()).collect();
-    route::systems(&Machine::at(root).unwrap(), &plan(), &wanted).map_err(|it| format!("{it:#}"))
+    schedule::systems(&Machine::at(root).unwrap(), &plan(), &wanted).map_err(|it| format!("{it:#}"))
 }
 
 #[test]
 fn the_route_has_the_stages_and_turns_round() {
     let root = installed();
-    let stops = route::alternate(&systems(root.path(), &[]).unwrap(), 3);
+    let stops = schedule::alternate(&systems(root.path(), &[]).unwrap(), 3);
     let names: Vec<_> = stops
         .iter()
         .map(|it| format!("{}{}", it.name, it.round))
@@ -85,8 +85,8 @@ fn a_tour_that_could_not_end_on_this_system_or_names_no_stage_is_refused() {
     );
 }
 
-fn started(rounds: u32) -> (TempDir, Vec<Stop>) {
-    let stop = |name: &str, system: &str, entry_id: Option<&str>| Stop {
+fn started(rounds: u32) -> (TempDir, Vec<ScheduledBoot>) {
+    let stop = |name: &str, system: &str, entry_id: Option<&str>| ScheduledBoot {
         name: name.into(),
         round: 0,
         system: system.into(),
@@ -98,7 +98,7 @@ fn started(rounds: u32) -> (TempDir, Vec<Stop>) {
     ];
     let (folder, route) = (
         tempfile::tempdir().unwrap(),
-        route::alternate(&systems, rounds),
+        schedule::alternate(&systems, rounds),
     );
     tour::store(folder.path(), &Tour::new(settings(), route.clone())).unwrap();
     (folder, route)
@@ -134,24 +134,24 @@ proptest! {
             }
         }
         let boot = |system: &Path, fate: Fate| {
-            let measure = |_: &Tour, stop: &Stop| {
+            let measure = |_: &Tour, stop: &ScheduledBoot| {
                 assert_eq!(stop.system, system);
                 if fate == Fate::DiesMeasuring {
                     resume_unwind(Box::new("the power fails"));
                 }
-                vec![Visit { name: stop.name.clone(), round: stop.round, ..Visit::default() }]
+                vec![RoundResult { name: stop.name.clone(), round: stop.round, ..RoundResult::default() }]
             };
             catch_unwind(AssertUnwindSafe(|| tour::step(folder.path(), system, measure).unwrap()))
         };
-        let mut then = Then::Boot(route[0].clone());
+        let mut then = NextAction::Boot(route[0].clone());
         for (stop, &fate) in route.iter().zip(&fates) {
-            prop_assert_eq!(&then, &Then::Boot(stop.clone()));
+            prop_assert_eq!(&then, &NextAction::Boot(stop.clone()));
             let system = if fate == Fate::NeverBoots { FULL.into() } else { stop.system.clone() };
             then = boot(&system, fate).or_else(|_| boot(Path::new(FULL), Fate::Measured)).unwrap();
         }
-        prop_assert_eq!(then, Then::Finish);
+        prop_assert_eq!(then, NextAction::Finish);
 
-        let fate_of = |visit: &Visit| match visit.failure.as_deref() {
+        let fate_of = |visit: &RoundResult| match visit.failure.as_deref() {
             None => Fate::Measured,
             Some("the system did not boot") => Fate::NeverBoots,
             Some(_) => Fate::DiesMeasuring,
@@ -166,5 +166,5 @@ fn a_newly_installed_system_is_neither_measured_nor_rebooted() {
     let (folder, _) = started(1);
     let system = PathBuf::from("/nix/store/newer");
     let then = tour::step(folder.path(), &system, |_, _| unreachable!()).unwrap();
-    assert_eq!(then, Then::Leave);
+    assert_eq!(then, NextAction::Leave);
 }

@@ -2,7 +2,7 @@
 
 mod agent;
 mod boots;
-mod standings;
+mod results;
 
 use takt::model::load::Load;
 use takt::model::tour::Settings;

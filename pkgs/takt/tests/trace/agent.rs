@@ -5,13 +5,13 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use takt::sys::Machine;
-use takt::sys::wire::Wire;
 use takt::trace::call::Call;
-use takt::trace::in_guest;
-use takt::trace::protocol::{Answer, LateSample, Order, Watch, monotonic_ns};
+use takt_agent::trace::in_guest;
+use takt_agent::trace::protocol::{Answer, LateSample, TraceCommand, TraceRequest, monotonic_ns};
+use takt_sys::Machine;
+use takt_sys::wire::Wire;
 
-const WATCH: Watch = Watch {
+const WATCH: TraceRequest = TraceRequest {
     threshold_us: 50,
     period_us: 100,
     duration_s: 600,
@@ -39,7 +39,7 @@ fn call(agent: impl FnOnce(&mut Wire) -> Result<()> + Send + 'static) -> Result<
 }
 
 /// An agent that meets each order with what `answers` gives.
-fn scripted(answers: impl Fn(Order) -> Vec<Answer> + Send + 'static) -> Call {
+fn scripted(answers: impl Fn(TraceCommand) -> Vec<Answer> + Send + 'static) -> Call {
     let agent = move |wire: &mut Wire| {
         wire.send(&Answer::Ready)?;
         loop {
@@ -127,7 +127,7 @@ fn takes_a_recording_only_if_it_is_one_and_within_the_limit() {
 
 #[test]
 fn the_agent_refuses_a_watch_out_of_bounds() {
-    let watch = Watch {
+    let watch = TraceRequest {
         period_us: 0,
         ..WATCH
     };

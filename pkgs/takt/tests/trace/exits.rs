@@ -6,7 +6,7 @@ use takt::trace::exits::{Exits, reasons};
 
 use crate::Trace;
 
-pub fn sample() -> String {
+pub(crate) fn sample() -> String {
     let trace = Trace::on(4).exit(0, "MSR_WRITE").entry(2).exit(100, "HLT");
     let trace = trace
         .then_on(5)

@@ -1,20 +1,16 @@
 //! `takt channel`, and the start of the channel's server.
 
-use std::io::{self, BufReader, BufWriter, Read, Write};
+use std::io::{self, BufReader, BufWriter, Write};
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-
-use crate::channel::server::Server;
-use crate::channel::{self, Geometry, Link, pipe};
-use crate::model::plan::Guest;
+use anyhow::Result;
+use takt_channel::{self as channel, Link, pipe};
 
 /// Sends each line of standard input to a guest's program, and prints each message from it.
 #[derive(clap::Args)]
 #[command(group(clap::ArgGroup::new("peer").required(true)))]
-pub struct Args {
+pub(crate) struct Args {
     #[arg(group = "peer")]
     guest: Option<String>,
     /// Use the channel at this socket, in place of a guest's
@@ -37,7 +33,7 @@ pub struct Args {
     follow: bool,
 }
 
-pub fn run(args: Args) -> Result<bool> {
+pub(super) fn run(args: Args) -> Result<bool> {
     let mut link = match (args.guest, args.socket) {
         (Some(name), _) => Link::to_guest(&name)?,
         (_, Some(socket)) => Link::connect(&socket)?,
@@ -55,29 +51,4 @@ pub fn run(args: Args) -> Result<bool> {
     pipe::run(&mut link, settings, input, output, |warning| {
         eprintln!("takt: {warning}");
     })
-}
-
-/// Returns once QEMU can connect, which it tries only once.
-pub fn start_server(name: &str) -> Result<()> {
-    // It ends when QEMU does, and systemd reaps it.
-    #[allow(clippy::zombie_processes)]
-    let server = Command::new(std::env::current_exe()?)
-        .args(["guest", "serve-channel", name])
-        .stdin(Stdio::null())
-        .stdout(Stdio::piped())
-        .spawn();
-    let is_ready = server.and_then(|it| {
-        it.stdout
-            .ok_or(io::ErrorKind::BrokenPipe)?
-            .read_exact(&mut [0])
-    });
-    is_ready.context("the channel's server did not start")
-}
-
-pub fn serve(name: &str, guest: &Guest) -> Result<()> {
-    let declared = channel::declared(name, guest)?;
-    let geometry = Geometry::new(declared.slots, declared.max_message_bytes)?;
-    let server = Server::start(&declared.folder, geometry)?;
-    writeln!(io::stdout())?;
-    server.wait()
 }

@@ -3,16 +3,16 @@
 use std::io::{self, IsTerminal, Write};
 
 use anyhow::Result;
+use takt_sys::Machine;
+use takt_sys::state::RunState;
 
 use crate::guest::console::{self, Role, attach, log};
-use crate::state::RunState;
-use crate::sys::Machine;
 
 const RECALLED_LINES: usize = 20;
 
 /// Connects the terminal to a guest's serial console. Ctrl-] leaves it.
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     guest: String,
     /// Only look, which leaves the keyboard to takt and to others; Ctrl-C leaves
     #[arg(long)]
@@ -25,7 +25,7 @@ pub struct Args {
     raw: bool,
 }
 
-pub fn run(args: Args) -> Result<bool> {
+pub(super) fn run(args: Args) -> Result<bool> {
     let plan = RunState::of(&Machine::live()).require_active_plan()?;
     let guest = plan.guest(&args.guest)?;
     let kept = || log::read(&log::folder_of(&args.guest));

@@ -10,7 +10,7 @@ use crate::cli::output::Output;
 
 /// Reads back every tuning and the placement of threads and interrupts. Changes nothing.
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     #[command(flatten)]
     root: Root,
     /// The plan to hold the machine against [default: the active one]
@@ -20,7 +20,7 @@ pub struct Args {
     output: Output,
 }
 
-pub fn run(args: Args) -> Result<bool> {
+pub(super) fn run(args: Args) -> Result<bool> {
     let subject = args.root.open()?;
     let audit = Audit::of(&subject.machine, &subject.plan(args.plan.as_deref())?);
     args.output.print(&audit)?;

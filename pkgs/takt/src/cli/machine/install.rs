@@ -4,16 +4,15 @@ use std::io::{self, BufRead, IsTerminal, Read, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
+use takt_sys::{Machine, state, text};
 
 use crate::cli::output::Output;
 use crate::install::payload::{self, Payload};
 use crate::install::proposal::Proposal;
 use crate::install::{Installer, data, live};
-use crate::state;
-use crate::sys::Machine;
 
 #[derive(clap::Subcommand)]
-pub enum Command {
+pub(crate) enum Command {
     Install(Args),
     /// Says what to run next on a live image, and how the PC differs from the declaration.
     Welcome,
@@ -29,7 +28,7 @@ pub enum Command {
 
 /// Installs the system that the ISO carries, with no network. Without a disk, lists them.
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     /// A whole disk, as sda, /dev/nvme0n1 or /dev/disk/by-id/…
     disk: Option<PathBuf>,
     /// Erase without asking, and set no password: for unattended use
@@ -51,7 +50,7 @@ pub struct Args {
     output: Output,
 }
 
-pub fn run(command: Command) -> Result<bool> {
+pub(super) fn run(command: Command) -> Result<bool> {
     let machine = Machine::live();
     let plan = || state::read_plan(Path::new(state::DECLARED_PLAN));
     match command {
@@ -82,7 +81,7 @@ fn is_confirmed(proposal: &Proposal, host: &str) -> Result<bool> {
     eprint!("To erase {extent} {name} and install {host}, type {name}: ");
     let mut answer = Vec::new();
     (io::stdin().lock().take(MAX_ANSWER_BYTES)).read_until(b'\n', &mut answer)?;
-    let answer = String::from_utf8_lossy(&answer);
+    let answer = text::decode(&answer);
     Ok(answer.trim().trim_start_matches("/dev/") == name)
 }
 

@@ -5,16 +5,16 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use serde::Serialize;
+use takt_model::versioned::Versioned;
+use takt_report::table::Style;
 
 use super::Root;
 use crate::cli::output::Output;
 use crate::inspect::irqs::IrqMap;
-use crate::inspect::table::Style;
-use crate::model::versioned::Versioned;
 
 /// Shows the interrupts against the CPUs, and the threads on each isolated CPU.
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     #[command(flatten)]
     root: Root,
     /// The CPUs to watch [default: the isolated ones]
@@ -54,7 +54,7 @@ impl fmt::Display for Styled {
     }
 }
 
-pub fn run(args: Args) -> Result<bool> {
+pub(super) fn run(args: Args) -> Result<bool> {
     ensure!(
         (Duration::from_millis(100)..=Duration::from_secs(3600)).contains(&args.interval),
         "--interval must be from 100ms to 1h"

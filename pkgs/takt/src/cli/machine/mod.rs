@@ -15,7 +15,7 @@ use super::output::Output;
 use crate::inspect::snapshot::Subject;
 
 #[derive(clap::Subcommand)]
-pub enum Command {
+pub(super) enum Command {
     /// Shows cores, caches, NUMA nodes, PCI devices, and what to change in the firmware.
     Inspect {
         #[command(flatten)]
@@ -33,7 +33,7 @@ pub enum Command {
 }
 
 #[derive(clap::Args)]
-pub struct Root {
+pub(super) struct Root {
     /// Read DIR/sys and DIR/proc, or a file from 'takt snapshot', instead of the live machine
     #[arg(long, value_name = "DIR|FILE", visible_alias = "snapshot")]
     root: Option<PathBuf>,
@@ -45,7 +45,7 @@ impl Root {
     }
 }
 
-pub fn run(command: Command) -> Result<bool> {
+pub(super) fn run(command: Command) -> Result<bool> {
     match command {
         Command::Inspect { root, output } => output.print(&root.open()?.inspect()).map(|()| true),
         Command::Suggest(args) => suggest::run(args),

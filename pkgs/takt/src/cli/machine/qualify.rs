@@ -7,16 +7,16 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use takt_model::verdict::Verdict;
+use takt_sys::Machine;
 
 use crate::cli::output::Output;
 use crate::inspect::qualify;
 use crate::inspect::topology::Topology;
-use crate::model::verdict::Verdict;
-use crate::sys::Machine;
 
 /// Measures what hardware and firmware take from each CPU, and says whether the board can meet a limit.
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     /// The CPUs to measure [default: the isolated ones, or else all that could go to a guest]
     #[arg(long, value_name = "LIST")]
     cpus: Option<String>,
@@ -33,7 +33,7 @@ pub struct Args {
     output: Output,
 }
 
-pub fn run(args: Args) -> Result<bool> {
+pub(super) fn run(args: Args) -> Result<bool> {
     // The tracers ignore gaps of 1 µs and less.
     ensure!(
         (2.0..=1e6).contains(&args.max_latency_us),

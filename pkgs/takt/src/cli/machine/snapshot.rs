@@ -5,17 +5,18 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use serde::Serialize;
+use takt_model::text::printable;
+use takt_model::versioned::Versioned;
+use takt_sys::{files, is_absent};
 
+use crate::audit::scope::Scope;
 use crate::cli::output::Output;
 use crate::cli::saving;
 use crate::inspect::snapshot::Snapshot;
-use crate::model::text::printable;
-use crate::model::versioned::Versioned;
-use crate::sys::{files, is_absent};
 
 /// Saves the machine as one file for --root, without serial numbers or addresses.
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     /// Where to save it. It is never overwritten
     #[arg(
         long,
@@ -63,7 +64,7 @@ impl fmt::Display for Saved {
     }
 }
 
-pub fn run(args: Args) -> Result<bool> {
+pub(super) fn run(args: Args) -> Result<bool> {
     let subject = saving::subject(args.root.as_deref(), &args.out)?;
     let mut warnings = Vec::new();
     let plan = match subject.plan(args.plan.as_deref()) {
@@ -77,7 +78,7 @@ pub fn run(args: Args) -> Result<bool> {
     if subject.machine.is_live() && !rustix::process::geteuid().is_root() {
         warnings.push("only root sees all that an audit needs".into());
     }
-    let (snapshot, changed) = Snapshot::take(&subject.machine, plan.as_ref())?;
+    let (snapshot, changed) = Snapshot::take(&subject.machine, plan.as_ref(), Scope::WHOLE)?;
     warnings.extend(
         changed
             .iter()

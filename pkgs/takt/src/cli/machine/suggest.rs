@@ -9,7 +9,7 @@ use crate::inspect::suggest::{Request, Suggestion};
 
 /// Prints a declaration that fits the machine, with its reasons.
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     #[command(flatten)]
     root: Root,
     /// How many cores the guest gets, with one vCPU on each
@@ -25,7 +25,7 @@ pub struct Args {
     output: Output,
 }
 
-pub fn run(args: Args) -> Result<bool> {
+pub(super) fn run(args: Args) -> Result<bool> {
     ensure!(
         args.memory_mib > 0 && args.memory_mib.is_multiple_of(1024),
         "--memory-mib {} is not a whole number of 1 GiB pages; use a positive multiple of 1024",

@@ -6,12 +6,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use takt_report::compare::{Comparison, MAX_REPEATS, MAX_STAGES, Repeat, Stage};
+use takt_report::input::Options;
+use takt_report::{Source, html};
 
-use super::input::Options;
 use crate::cli::output::Output;
 use crate::cli::page::Page;
-use crate::report::compare::{Comparison, MAX_REPEATS, MAX_STAGES, Repeat, Stage};
-use crate::report::{Source, html};
 
 /// Tabulates and overlays runs, and says whether their repeats support a difference.
 #[derive(clap::Args)]
@@ -19,7 +19,7 @@ use crate::report::{Source, html};
   takt compare untuned.log tuned.log
   takt compare runs/before/ runs/after/ --html compare.html
   takt compare idle=1.json idle=2.json loaded=3.json loaded=4.json")]
-pub struct Args {
+pub(crate) struct Args {
     /// A run or log, or a folder of repeats. Each is a stage, and those of one NAME are one stage
     #[arg(value_name = "[NAME=]PATH", required = true)]
     stages: Vec<PathBuf>,
@@ -32,7 +32,7 @@ pub struct Args {
 }
 
 /// Passes whatever the runs' verdicts: the first stage of a tuning is expected to fail.
-pub fn run(args: Args) -> Result<bool> {
+pub(super) fn run(args: Args) -> Result<bool> {
     args.page.ensure_writable()?;
     let read_stage = |(name, files): (String, Vec<PathBuf>)| {
         let read = |file: &PathBuf| {

@@ -1,18 +1,17 @@
 //! The commands that judge runs and logs.
 
 mod compare;
-mod input;
 mod report;
 
 use anyhow::Result;
 
 #[derive(clap::Subcommand)]
-pub enum Command {
+pub(super) enum Command {
     Report(report::Args),
     Compare(compare::Args),
 }
 
-pub fn run(command: Command) -> Result<bool> {
+pub(super) fn run(command: Command) -> Result<bool> {
     match command {
         Command::Report(args) => report::run(args),
         Command::Compare(args) => compare::run(args),

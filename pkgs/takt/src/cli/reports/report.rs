@@ -3,16 +3,15 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use takt_report::Verdict;
+use takt_report::input::Options;
 
-use super::input::Options;
 use crate::cli::output::Output;
 use crate::cli::page::Page;
-use crate::logs;
-use crate::report::{Source, Verdict, html};
 
 /// Judges a stored run or a latency log: pass, fail or inconclusive.
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     /// A run from `takt bench`, or a log of latency, latmus, cyclictest, rtla timerlat, oslat
     /// or hwlatdetect; `-` reads standard input
     file: PathBuf,
@@ -25,17 +24,11 @@ pub struct Args {
 }
 
 /// Returns whether the verdict is pass.
-pub fn run(args: Args) -> Result<bool> {
+pub(super) fn run(args: Args) -> Result<bool> {
     // Standard input may be a benchmark of hours, which must not end at a bad name.
     args.page.ensure_writable()?;
     let input = args.options.read(&args.file)?;
     args.output.print(&input.report)?;
-    args.page.write(|| {
-        let source = Source::new(&input.name, &input.bytes);
-        match &input.run {
-            Some(run) => html::of_run(&input.report, &source, run),
-            None => html::of_log(&input.report, &source, &logs::decode(&input.bytes)),
-        }
-    })?;
+    args.page.write(|| input.page())?;
     Ok(input.report.verdict == Verdict::Pass)
 }

@@ -4,11 +4,12 @@ mod property;
 use std::fs;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
+use takt_model::trial::Outcome::{Interrupted, Kept, OnTrial, Rejected};
+use takt_sys::files::power_cut::{CHANGES_LEFT, PowerCut};
+use takt_sys::nixos;
+
 use super::history::History;
 use super::may_abort_blindly;
-use crate::model::trial::Outcome::{Interrupted, Kept, OnTrial, Rejected};
-use crate::sys::files::power_cut::{CHANGES_LEFT, PowerCut};
-use crate::sys::nixos;
 use pc::{Pc, store_path};
 
 #[test]

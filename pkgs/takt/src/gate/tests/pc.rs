@@ -5,22 +5,22 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use takt_model::plan::{GateSettings, Plan};
+use takt_model::trial::{Generation, Outcome};
+use takt_sys::boot_entry::{Counter, Entry, settings};
+use takt_sys::boot_loader::BootLoader;
+use takt_sys::state::RunState;
+use takt_sys::{Machine, files, nixos};
 use tempfile::TempDir;
 
 use crate::gate::history::History;
 use crate::gate::{self, Actions, Gate, Judgement};
-use crate::model::plan::{GateSettings, Plan};
-use crate::model::trial::{Generation, Outcome};
-use crate::state::RunState;
-use crate::sys::boot_entry::{Counter, Entry, settings};
-use crate::sys::boot_loader::BootLoader;
-use crate::sys::{Machine, files, nixos};
 
 const PROFILES: &str = "/nix/var/nix/profiles";
 const MENU_LIMIT: usize = 3;
 
 /// A system passes its trial if its name begins with "good".
-pub struct Pc {
+pub(super) struct Pc {
     _folder: TempDir,
     pub machine: Machine,
     pub settings: GateSettings,
@@ -30,7 +30,7 @@ pub struct Pc {
     pub wants_reboot: Cell<bool>,
 }
 
-pub fn store_path(name: &str) -> PathBuf {
+pub(super) fn store_path(name: &str) -> PathBuf {
     Path::new("/nix/store").join(name)
 }
 
@@ -64,7 +64,7 @@ impl Actions for Pc {
 }
 
 impl Pc {
-    pub fn new(tries: u32) -> Self {
+    pub(super) fn new(tries: u32) -> Self {
         let folder = tempfile::tempdir().unwrap();
         for path in ["proc", "boot/loader/entries", &PROFILES[1..]] {
             fs::create_dir_all(folder.path().join(path)).unwrap();
@@ -85,7 +85,7 @@ impl Pc {
     }
 
     /// With "good" kept, and a newer system in the menu that was never booted.
-    pub fn commissioned(tries: u32) -> Self {
+    pub(super) fn commissioned(tries: u32) -> Self {
         let pc = Self::new(tries);
         pc.rebuild("good");
         pc.power_on();
@@ -93,30 +93,30 @@ impl Pc {
         pc
     }
 
-    pub fn put(&self, path: impl AsRef<Path>, content: impl AsRef<[u8]>) {
+    pub(super) fn put(&self, path: impl AsRef<Path>, content: impl AsRef<[u8]>) {
         let path = self.machine.path(path);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, content).unwrap();
     }
 
-    pub fn loader(&self) -> BootLoader<'_> {
+    pub(super) fn loader(&self) -> BootLoader<'_> {
         BootLoader::of(&self.machine, &self.settings)
     }
 
-    pub fn gate(&self) -> Gate<'_> {
+    pub(super) fn gate(&self) -> Gate<'_> {
         Gate::new(&self.machine, &self.settings, self).unwrap()
     }
 
-    pub fn booted(&self) -> String {
+    pub(super) fn booted(&self) -> String {
         self.boots.borrow().last().unwrap().clone()
     }
 
-    pub fn gate_state(&self) -> (Outcome, String) {
+    pub(super) fn gate_state(&self) -> (Outcome, String) {
         let gate = RunState::of(&self.machine).gate().unwrap().unwrap();
         (gate.state, gate.detail)
     }
 
-    pub fn history(&self) -> Vec<(String, Outcome)> {
+    pub(super) fn history(&self) -> Vec<(String, Outcome)> {
         let trials = History::read(&self.machine).trials;
         (trials.iter())
             .map(|it| (name_of(&it.generation.system), it.verdict))
@@ -124,7 +124,7 @@ impl Pc {
     }
 
     /// The booted, the profile's, the staged, the last good and the protected system.
-    pub fn systems(&self) -> [String; 5] {
+    pub(super) fn systems(&self) -> [String; 5] {
         [
             self.booted(),
             name_of(&nixos::profile(&self.machine).unwrap().system),
@@ -164,7 +164,7 @@ impl Pc {
         self.switch_generation(number);
     }
 
-    pub fn delete_old_generations(&self) {
+    pub(super) fn delete_old_generations(&self) {
         let current = nixos::profile(&self.machine).unwrap().number;
         for (number, _) in self
             .generations()
@@ -179,7 +179,7 @@ impl Pc {
         }
     }
 
-    pub fn rebuild(&self, name: &str) {
+    pub(super) fn rebuild(&self, name: &str) {
         self.put(store_path(name).join("init"), "");
         self.add_generation(&store_path(name));
         self.install_menu(&store_path(name)).unwrap();
@@ -274,7 +274,7 @@ impl Pc {
     }
 
     /// Up to the start of user space.
-    pub fn boot(&self, entry: &Entry) {
+    pub(super) fn boot(&self, entry: &Entry) {
         let kernel = settings(&entry.text).find(|it| it.0 == "linux").unwrap().1;
         assert_eq!(
             self.machine.read(format!("/boot{kernel}")).unwrap(),
@@ -308,12 +308,12 @@ impl Pc {
         self.wants_reboot.set(false);
     }
 
-    pub fn boot_default(&self) {
+    pub(super) fn boot_default(&self) {
         self.boot(&self.default_entry());
     }
 
     /// Boots, and boots again for as long as the gate asks to.
-    pub fn power_on(&self) {
+    pub(super) fn power_on(&self) {
         for _ in 0..4 {
             self.boot_default();
             self.gate().run().unwrap();

@@ -2,11 +2,11 @@
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
+use takt_model::trial::Outcome;
+use takt_sys::state::RunState;
 
 use super::cut_after;
 use super::pc::Pc;
-use crate::model::trial::Outcome;
-use crate::state::RunState;
 
 #[derive(Clone, Debug)]
 enum Event {

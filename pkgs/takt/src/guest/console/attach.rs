@@ -45,7 +45,7 @@ impl Drop for RawTerminal {
 }
 
 /// With `is_unfiltered`, the guest's bytes reach the terminal as they are.
-pub fn attach(mut console: UnixStream, role: Role, is_unfiltered: bool) -> Result<()> {
+pub(crate) fn attach(mut console: UnixStream, role: Role, is_unfiltered: bool) -> Result<()> {
     let is_stopped = Arc::new(AtomicBool::new(false));
     for signal in [SIGINT, SIGTERM, SIGHUP] {
         signal_hook::flag::register(signal, is_stopped.clone())?;

@@ -1,14 +1,13 @@
 //! Turning a guest's bytes into text that cannot steer the host's terminal.
 
+use takt_model::text::printable;
 use vte::{Params, Parser, Perform};
-
-use crate::model::text::printable;
 
 /// Moving the cursor, erasing, scrolling and colours. None makes a terminal answer,
 /// or touches its title, clipboard or modes.
 const DRAWING_ACTIONS: &str = "@ABCDEFGHJKLMPXdfm";
 
-pub struct Filter {
+pub(super) struct Filter {
     parser: Parser,
     sink: Sink,
 }
@@ -20,12 +19,12 @@ struct Sink {
 
 impl Filter {
     /// Keeps only printable text, tabs and line feeds.
-    pub fn for_text() -> Self {
+    pub(crate) fn for_text() -> Self {
         Self::new(false)
     }
 
     /// Also keeps what a shell or an editor needs to draw.
-    pub fn for_terminal() -> Self {
+    pub(crate) fn for_terminal() -> Self {
         Self::new(true)
     }
 
@@ -39,7 +38,7 @@ impl Filter {
         }
     }
 
-    pub fn pass(&mut self, bytes: &[u8]) -> String {
+    pub(super) fn pass(&mut self, bytes: &[u8]) -> String {
         self.parser.advance(&mut self.sink, bytes);
         std::mem::take(&mut self.sink.text)
     }

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use std::time::{Instant, SystemTime};
 
 use anyhow::Result;
+use takt_sys::{files, is_absent};
 
 use super::filter::Filter;
-use crate::sys::{files, is_absent};
 
 const NEWER_FILE: &str = "console.log";
 const OLDER_FILE: &str = "console.log.1";

@@ -1,10 +1,10 @@
 //! A guest's serial console. A relay beside QEMU logs it, and serves it on two sockets.
 
-pub mod attach;
+pub(crate) mod attach;
 mod filter;
 pub mod log;
 pub mod relay;
-pub mod shell;
+pub(crate) mod shell;
 
 use std::io::Read;
 use std::os::unix::net::UnixStream;
@@ -12,14 +12,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-
-use crate::model::plan::Guest;
-use crate::sys::wait;
+use takt_model::plan::Guest;
+use takt_sys::wait;
 
 /// The relay's first byte to a client that it serves. It hangs up on the others.
 const WELCOME: u8 = b'+';
 /// Long enough for another of takt's own questions to end.
-const TURN_PATIENCE: Duration = Duration::from_secs(5);
+const TURN_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
@@ -41,12 +40,12 @@ pub fn connect(guest: &Guest, role: Role) -> Result<UnixStream> {
     let dial = || {
         let stream = UnixStream::connect(role.socket(guest))
             .context("cannot reach the console; run as root, and see that the guest is running")?;
-        stream.set_read_timeout(Some(TURN_PATIENCE))?;
-        stream.set_write_timeout(Some(TURN_PATIENCE))?;
+        stream.set_read_timeout(Some(TURN_TIMEOUT))?;
+        stream.set_write_timeout(Some(TURN_TIMEOUT))?;
         anyhow::Ok(stream)
     };
     let mut first = Some(dial()?);
-    wait::retry(TURN_PATIENCE, Duration::from_millis(200), || {
+    wait::retry(TURN_TIMEOUT, Duration::from_millis(200), || {
         let mut stream = first.take().map_or_else(dial, Ok)?;
         let mut greeting = [0];
         ensure!(

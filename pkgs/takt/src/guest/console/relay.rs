@@ -10,10 +10,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use rustix::event::{PollFd, PollFlags, poll};
+use takt_model::plan::Guest;
 
 use super::log::Log;
 use super::{Role, WELCOME};
-use crate::model::plan::Guest;
 
 const MAX_WATCHERS: usize = 8;
 /// Bounds the CPU that a flood costs. The pipe holds more than a serial port sends meanwhile.
@@ -22,7 +22,7 @@ const CHUNK_BYTES: usize = 16 << 10;
 
 /// Starts the relay, and becomes QEMU, which so stays the service's main process.
 /// Returns only what went wrong.
-pub fn become_qemu(name: &str, guest: &Guest) -> Result<std::convert::Infallible> {
+pub(crate) fn become_qemu(name: &str, guest: &Guest) -> Result<std::convert::Infallible> {
     let (from_guest, guest_output) = io::pipe()?;
     let (guest_input, to_guest) = io::pipe()?;
     // It ends when QEMU does, and systemd reaps it.

@@ -8,14 +8,14 @@ use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use anyhow::{Context, Result, bail, ensure};
+use takt_model::guest::Login;
+use takt_model::plan::Guest;
+use takt_sys::files;
 
 use super::filter::Filter;
 use super::{Role, connect};
-use crate::model::guest::Login;
-use crate::model::plan::Guest;
-use crate::sys::files;
 
-const LOGIN_PATIENCE: Duration = Duration::from_secs(20);
+const LOGIN_TIMEOUT: Duration = Duration::from_secs(20);
 /// A prompt is the last thing that the console says for a while.
 const QUIET: Duration = Duration::from_millis(250);
 const KNOCK_AGAIN_AFTER: Duration = Duration::from_secs(5);
@@ -28,7 +28,7 @@ const MAX_LINE_BYTES: usize = 8192;
 /// Takes a tag and a command. The first line is the command's process id, the last its status.
 const JOB_FUNCTION: &str = r#" takt_job() { n=0; { PATH=$PATH:/usr/xenomai/bin:/usr/xenomai/sbin sh -c 'echo $$; '"$2" 2>&1 </dev/null; echo "$1-exit $?"; } | while IFS= read -r l; do n=$((n+1)); printf '%s:%s:%s:%s\n' "$1" $n "$l" "$1"; done; }"#;
 
-pub enum Event {
+pub(crate) enum Event {
     Line(String),
     Exited(i32),
 }
@@ -39,7 +39,7 @@ struct Job {
     pid: Option<u32>,
 }
 
-pub struct Shell {
+pub(crate) struct Shell {
     console: UnixStream,
     filter: Filter,
     unread: String,
@@ -49,7 +49,7 @@ pub struct Shell {
 }
 
 impl Shell {
-    pub fn open(guest: &Guest) -> Result<Self> {
+    pub(crate) fn open(guest: &Guest) -> Result<Self> {
         let login = (guest.console_login.as_ref()).context("the guest has no console login")?;
         let mut shell = Self {
             console: connect(guest, Role::Typist)?,
@@ -63,7 +63,7 @@ impl Shell {
         Ok(shell)
     }
 
-    pub fn type_line(&mut self, line: &str) -> Result<()> {
+    pub(crate) fn type_line(&mut self, line: &str) -> Result<()> {
         ensure!(
             line.len() <= MAX_TYPED_BYTES,
             "a command is too long for the console"
@@ -100,7 +100,7 @@ impl Shell {
         let started = Instant::now();
         let (mut knocked_at, mut has_given_name) = (started, false);
         self.type_line(KNOCK)?;
-        while started.elapsed() < LOGIN_PATIENCE {
+        while started.elapsed() < LOGIN_TIMEOUT {
             let is_quiet = !self.receive()?;
             while self.take_line().is_some() {}
             let prompt = self.unread.trim_end().to_lowercase();
@@ -130,7 +130,7 @@ impl Shell {
     }
 
     /// Jobs are numbered from 0, in the order in which they start.
-    pub fn start(&mut self, command: &str) -> Result<()> {
+    pub(crate) fn start(&mut self, command: &str) -> Result<()> {
         ensure!(
             !command.contains(|it: char| it == '\'' || it.is_control()),
             "{command:?} cannot be typed on a console"
@@ -151,7 +151,7 @@ impl Shell {
     }
 
     /// Sends SIGTERM to each job that has said its process id and still runs.
-    pub fn terminate_jobs(&mut self) -> Result<()> {
+    pub(crate) fn terminate_jobs(&mut self) -> Result<()> {
         let pids = self.jobs.iter_mut().filter_map(|job| job.pid.take());
         let pids: Vec<_> = pids.map(|pid| pid.to_string()).collect();
         if pids.is_empty() {
@@ -162,7 +162,7 @@ impl Shell {
 
     /// The next thing that a job did, with the job's number. Waits no longer than `QUIET`,
     /// and gives `None` also for what no job said, so that a flood cannot hold the caller.
-    pub fn poll(&mut self) -> Result<Option<(usize, Event)>> {
+    pub(crate) fn poll(&mut self) -> Result<Option<(usize, Event)>> {
         if let Some(event) = self.held_back.take() {
             return Ok(Some(event));
         }

@@ -8,13 +8,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
+use takt_model::cpu_set::CpuSet;
+use takt_sys::irqs::{self, Row};
+use takt_sys::sched::Policy;
+use takt_sys::threads::{self, Thread};
+use takt_sys::{Machine, cpuinfo};
 
 use super::topology::Topology;
-use crate::model::cpu_set::CpuSet;
-use crate::sys::irqs::{self, Row};
-use crate::sys::sched::Policy;
-use crate::sys::threads::{self, Thread};
-use crate::sys::{Machine, cpuinfo};
 
 /// A thread has a row for each CPU that it may run on.
 const MAX_THREAD_ROWS: usize = 100_000;

@@ -2,9 +2,11 @@
 
 use std::fmt::{self, Write};
 
+use takt_model::cpu_set::CpuSet;
+use takt_model::text::EMULATED;
+use takt_report::table::{Style, Table};
+
 use super::{CpuThreads, Interrupt, IrqMap};
-use crate::inspect::table::{Style, Table};
-use crate::model::cpu_set::CpuSet;
 
 /// More do not fit across a screen.
 const MAX_CPU_COLUMNS: usize = 16;
@@ -45,8 +47,7 @@ impl IrqMap {
         let mut head = Vec::from(["IRQ", "Name", "Allowed", "Effective", "All"].map(String::from));
         head.extend(isolated.map(|_| "Isolated".into()));
         head.extend(columns.iter().map(|cpu| format!("CPU{cpu}")));
-        let mut table = Table::default();
-        table.row(head);
+        let mut table = Table::of_words("", &head);
         for irq in &self.irqs {
             let mut row = vec![
                 irq.irq.clone(),
@@ -65,7 +66,7 @@ impl IrqMap {
                     .iter()
                     .map(|cpu| self.figure(irq, &CpuSet::from_iter([cpu]))),
             );
-            table.row(row);
+            table.add(row);
         }
         table
     }
@@ -96,17 +97,19 @@ impl IrqMap {
             )?,
         }
         if self.emulated == Some(true) {
-            writeln!(out, "\nEMULATED: this host is itself a virtual machine.")?;
+            writeln!(out, "\n{EMULATED}")?;
         }
         Ok(())
     }
 }
 
 fn threads(on_cpu: &CpuThreads) -> Table {
-    let mut table = Table::default();
-    table.row(["Thread", "Process", "Name", "Policy", "Priority", "Allowed"]);
+    let mut table = Table::of_words(
+        "",
+        &["Thread", "Process", "Name", "Policy", "Priority", "Allowed"],
+    );
     for thread in &on_cpu.threads {
-        table.row([
+        table.add([
             thread.tid.to_string(),
             if thread.kernel {
                 "kernel".into()

@@ -8,23 +8,23 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
+use takt_model::cpu_set::CpuSet;
+use takt_model::plan::Vendor;
+use takt_sys::smi::SmiCounter;
+use takt_sys::{Machine, cpuinfo, sched, threads};
 
 use super::suggest::cores;
 use super::topology::Topology;
 use super::{Processor, irqs};
-use crate::model::cpu_set::CpuSet;
-use crate::model::plan::Vendor;
-use crate::sys::smi::SmiCounter;
-use crate::sys::{Machine, cpuinfo, sched, threads};
 use samples::CpuNoise;
 use tracefs::{Session, Tracer};
-pub use verdict::{Measured, Qualification};
+pub(crate) use verdict::Measured;
 
 /// Also how soon a guest that starts meanwhile has its CPU back.
 const POLL: Duration = Duration::from_millis(500);
 
 /// The CPUs in `list`; or the isolated ones; or one of each core that `suggest` could choose.
-pub fn candidates(topology: &Topology, list: Option<&str>) -> Result<CpuSet> {
+pub(crate) fn candidates(topology: &Topology, list: Option<&str>) -> Result<CpuSet> {
     let online = topology
         .online
         .as_ref()
@@ -50,7 +50,7 @@ fn refuse_guests(machine: &Machine) -> Result<()> {
     let threads = threads::all(machine).context("cannot tell whether a guest runs")?;
     match threads
         .iter()
-        .find(|it| it.name.ends_with("/KVM") || it.guest_ticks > 0)
+        .find(|it| threads::vcpu_index(&it.name).is_some() || it.guest_ticks > 0)
     {
         Some(vcpu) => bail!(
             "a guest is running (process {}), and this test would take its CPUs for half a second \
@@ -63,7 +63,7 @@ fn refuse_guests(machine: &Machine) -> Result<()> {
 
 /// Runs each tracer for half of `duration`, on all `cpus` at once. An error of `go_on`
 /// ends the run, and what was measured stands.
-pub fn measure(
+pub(crate) fn measure(
     machine: &Machine,
     topology: &Topology,
     cpus: &CpuSet,
@@ -75,8 +75,12 @@ pub fn measure(
     let others = topology.online.clone().unwrap_or_default().without(cpus);
     let isolated = topology.isolated.clone().unwrap_or_default();
     // The lowest, as a higher one may be the SMT sibling of a measured CPU.
-    let refuge = others.without(&isolated).first().or(others.first());
-    sched::set_cpus(machine, std::process::id(), &refuge.into_iter().collect())?;
+    let target_cpus = others.without(&isolated).first().or(others.first());
+    sched::set_cpus(
+        machine,
+        std::process::id(),
+        &target_cpus.into_iter().collect(),
+    )?;
 
     let has_smi_counter = Processor::of(machine).vendor != Some(Vendor::Amd);
     let smis = |cpu| {

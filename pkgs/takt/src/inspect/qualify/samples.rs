@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
-pub struct CpuNoise {
+pub(crate) struct CpuNoise {
     pub cpu: u32,
     /// Whether Linux keeps its own work off this CPU.
     pub isolated: bool,
@@ -20,7 +20,7 @@ pub struct CpuNoise {
 }
 
 /// `None` for a line that is no sample, such as a notice of lost events.
-pub fn add_line(cpus: &mut [CpuNoise], line: &str) -> Option<()> {
+pub(crate) fn add_line(cpus: &mut [CpuNoise], line: &str) -> Option<()> {
     let (head, sample) = line.split_once(": ")?;
     let number: u32 = head.rsplit_once('[')?.1.split_once(']')?.0.parse().ok()?;
     let noise = cpus.iter_mut().find(|it| it.cpu == number)?;

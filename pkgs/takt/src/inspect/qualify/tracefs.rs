@@ -7,16 +7,15 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
-use rustix::fs::{FlockOperation, flock};
-
-use crate::model::cpu_set::CpuSet;
-use crate::sys::{Machine, TRACEFS};
+use takt_model::cpu_set::CpuSet;
+use takt_sys::paths::TRACEFS;
+use takt_sys::{Machine, files, text};
 
 const INSTANCE: &str = "/sys/kernel/tracing/instances/takt-qualify";
 const LEAST: &str = "1";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Tracer {
+pub(super) enum Tracer {
     /// Spins with interrupts off, so that every gap is the hardware's or the firmware's.
     Hwlat,
     /// Spins as a thread, so that it sees the kernel's work too.
@@ -24,7 +23,7 @@ pub enum Tracer {
 }
 
 impl Tracer {
-    pub fn name(self) -> &'static str {
+    pub(super) fn name(self) -> &'static str {
         match self {
             Self::Hwlat => "hwlat",
             Self::Osnoise => "osnoise",
@@ -57,7 +56,7 @@ impl Tracer {
 }
 
 /// Fails unless both tracers exist and nobody uses them. Keeps other runs out while the file is open.
-pub fn claim(machine: &Machine) -> Result<File> {
+pub(crate) fn claim(machine: &Machine) -> Result<File> {
     let list = format!("{TRACEFS}/available_tracers");
     let available = machine.read(&list).context(
         "run this as root, with tracefs mounted: mount -t tracefs tracefs /sys/kernel/tracing",
@@ -69,8 +68,8 @@ pub fn claim(machine: &Machine) -> Result<File> {
         );
     }
     let lock = File::open(machine.path(&list))?;
-    (flock(&lock, FlockOperation::NonBlockingLockExclusive))
-        .context("another 'takt qualify' is running; wait for it")?;
+    let lock =
+        files::try_lock_open(lock)?.context("another 'takt qualify' is running; wait for it")?;
     // What a run has left that was killed with its shell.
     let _ = fs::remove_dir(machine.path(INSTANCE));
     let instances = machine.list(format!("{TRACEFS}/instances"))?;
@@ -99,30 +98,30 @@ while [ $# -gt 0 ]; do echo "$2" > "$1"; shift 2; done
 exec rmdir "$0""#;
 
 /// A running tracer, in an instance of its own.
-pub struct Session {
-    tidier: Child,
+pub(super) struct Session {
+    cleanup: Child,
     pipe: Option<File>,
     unread: Vec<u8>,
 }
 
 impl Session {
-    pub fn start(machine: &Machine, tracer: Tracer, cpus: &CpuSet) -> Result<Self> {
+    pub(super) fn start(machine: &Machine, tracer: Tracer, cpus: &CpuSet) -> Result<Self> {
         let settings = tracer.settings(cpus);
-        let mut tidier = Command::new("/bin/sh");
-        tidier.args(["-c", TIDY_UP]).arg(machine.path(INSTANCE));
+        let mut cleanup = Command::new("/bin/sh");
+        cleanup.args(["-c", TIDY_UP]).arg(machine.path(INSTANCE));
         for (file, value) in &settings {
             let shown = machine.read(format!("{TRACEFS}/{file}"))?;
             // A choice shows as "none [round-robin] per-cpu".
             let original = shown.split(['[', ']']).nth(1).unwrap_or(&shown);
-            tidier.arg(machine.path(format!("{TRACEFS}/{file}")));
-            tidier.arg(if value.is_none() { LEAST } else { original });
+            cleanup.arg(machine.path(format!("{TRACEFS}/{file}")));
+            cleanup.arg(if value.is_none() { LEAST } else { original });
         }
-        tidier
+        cleanup
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
             .process_group(0);
         let mut session = Self {
-            tidier: tidier.spawn().context("cannot start /bin/sh")?,
+            cleanup: cleanup.spawn().context("cannot start /bin/sh")?,
             pipe: None,
             unread: Vec::new(),
         };
@@ -143,7 +142,7 @@ impl Session {
     }
 
     /// The whole lines that have come since the last call.
-    pub fn drain(&mut self) -> Result<String> {
+    pub(super) fn drain(&mut self) -> Result<String> {
         if let Some(Err(error)) = self
             .pipe
             .as_mut()
@@ -153,7 +152,7 @@ impl Session {
             return Err(error).context("cannot read the tracer's pipe");
         }
         let whole = memchr::memrchr(b'\n', &self.unread).map_or(0, |end| end + 1);
-        Ok(String::from_utf8_lossy(self.unread.drain(..whole).as_slice()).into_owned())
+        Ok(text::decode(self.unread.drain(..whole).as_slice()).into_owned())
     }
 }
 
@@ -162,6 +161,6 @@ impl Drop for Session {
         // An open pipe keeps the tracer and the instance in place.
         self.pipe = None;
         // This closes its input first. It reports its own errors.
-        let _ = self.tidier.wait();
+        let _ = self.cleanup.wait();
     }
 }

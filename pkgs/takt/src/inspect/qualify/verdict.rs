@@ -4,18 +4,18 @@ use std::fmt;
 use std::time::Duration;
 
 use serde::Serialize;
+use takt_model::text::printable;
+use takt_model::verdict::Verdict;
+use takt_model::versioned::Versioned;
+use takt_report::table::{Style, Table};
 
 use super::samples::CpuNoise;
-use crate::inspect::table::{Style, Table};
-use crate::model::text::printable;
-use crate::model::verdict::Verdict;
-use crate::model::versioned::Versioned;
 
 /// hwlat samples a quarter of a run, and osnoise half. Much less means that it did not run.
 const MIN_SAMPLED_SHARE: f64 = 0.125;
 
 #[derive(Clone, Debug, Serialize)]
-pub struct Measured {
+pub(crate) struct Measured {
     pub duration_s: f64,
     pub emulated: Option<bool>,
     /// Only Intel's processors do.
@@ -28,7 +28,7 @@ pub struct Measured {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Qualification {
+pub(crate) struct Qualification {
     pub verdict: Verdict,
     pub reasons: Vec<String>,
     pub max_latency_us: f64,
@@ -113,7 +113,7 @@ impl Measured {
         doubts
     }
 
-    pub fn judge(self, limit_us: f64, min_duration: Duration) -> Qualification {
+    pub(crate) fn judge(self, limit_us: f64, min_duration: Duration) -> Qualification {
         let stalled = self
             .cpus
             .iter()
@@ -142,23 +142,25 @@ impl Measured {
 
 impl fmt::Display for Qualification {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut table = Table::default();
-        table.row([
-            "CPU",
-            "Isolated",
-            "hwlat max",
-            "sampled",
-            "osnoise max",
-            "sampled",
-            "SMIs",
-        ]);
+        let mut table = Table::of_words(
+            "",
+            &[
+                "CPU",
+                "Isolated",
+                "hwlat max",
+                "sampled",
+                "osnoise max",
+                "sampled",
+                "SMIs",
+            ],
+        );
         let uncounted = if self.measured.has_smi_counter {
             "unknown"
         } else {
             "no counter"
         };
         for noise in &self.measured.cpus {
-            table.row([
+            table.add([
                 noise.cpu.to_string(),
                 if noise.isolated { "yes" } else { "no" }.into(),
                 format!("{} µs", noise.hwlat_max_us),

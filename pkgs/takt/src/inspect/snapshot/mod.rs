@@ -1,8 +1,8 @@
 //! A machine in one file: all that `inspect`, `irqs` and `audit` ask of it, with the answers.
 //! It is replayed in memory, so one from elsewhere can touch nothing here.
 
+mod extra_paths;
 mod privacy;
-mod sweep;
 
 use std::io::{Read, Write};
 use std::path::Path;
@@ -13,22 +13,23 @@ use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use takt_model::plan::Plan;
+use takt_model::versioned::{self, Versioned};
+use takt_sys::recording::Recording;
+use takt_sys::state::{self, RunState};
+use takt_sys::{Machine, files, text};
 
 use super::pci_names::PciNames;
 use super::{Inspection, devices};
 use crate::audit::Audit;
-use crate::model::plan::Plan;
-use crate::model::versioned::{self, Versioned};
-use crate::state::{self, RunState};
-use crate::sys::recording::Recording;
-use crate::sys::{Machine, files};
+use crate::audit::scope::Scope;
 
 /// Packed or not.
 const MAX_BYTES: u64 = 64 << 20;
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Snapshot {
+pub(crate) struct Snapshot {
     /// Unparsed, so that a plan that is too new does not keep `inspect` from the rest.
     plan: Option<Value>,
     pci_names: PciNames,
@@ -41,14 +42,14 @@ impl Versioned for Snapshot {
 }
 
 /// The machine that a command looks at: this one, a saved tree, or a snapshot.
-pub struct Subject {
+pub(crate) struct Subject {
     pub machine: Machine,
     /// What only a snapshot brings along.
     saved: Option<(Option<Value>, PciNames)>,
 }
 
 impl Subject {
-    pub fn open(root: Option<&Path>) -> Result<Self> {
+    pub(crate) fn open(root: Option<&Path>) -> Result<Self> {
         let machine = match root {
             None => Machine::live(),
             Some(folder) if folder.is_dir() => Machine::at(folder)?,
@@ -60,13 +61,13 @@ impl Subject {
         })
     }
 
-    pub fn inspect(&self) -> Inspection {
+    pub(crate) fn inspect(&self) -> Inspection {
         let names = self.saved.as_ref().map(|(_, names)| names);
         Inspection::of(&self.machine, names.filter(|it| !it.0.is_empty()))
     }
 
     /// The plan in `file`, or else the machine's own.
-    pub fn plan(&self, file: Option<&Path>) -> Result<Plan> {
+    pub(crate) fn plan(&self, file: Option<&Path>) -> Result<Plan> {
         match (file, &self.saved) {
             (Some(file), _) => state::read_plan(file),
             (None, Some((plan, _))) => {
@@ -85,11 +86,15 @@ impl Subject {
 
 impl Snapshot {
     /// Also names the findings that read otherwise from the snapshot, for what it withholds.
-    pub fn take(machine: &Machine, plan: Option<&Plan>) -> Result<(Self, Vec<String>)> {
+    pub(crate) fn take(
+        machine: &Machine,
+        plan: Option<&Plan>,
+        scope: Scope,
+    ) -> Result<(Self, Vec<String>)> {
         let machine = &machine.remembering();
-        let audit = plan.map(|plan| Audit::of(machine, plan));
+        let audit = plan.map(|plan| Audit::within(machine, plan, scope));
         let inspection = Inspection::of(machine, Some(&PciNames::default()));
-        sweep::read_all(machine);
+        extra_paths::read_all(machine);
 
         let mut stored_plan = plan.cloned();
         if let Some(gate) = stored_plan.as_mut().and_then(|plan| plan.gate.as_mut()) {
@@ -119,7 +124,7 @@ impl Snapshot {
         Ok((snapshot, changed))
     }
 
-    pub fn to_gzip(&self) -> Result<Vec<u8>> {
+    pub(crate) fn to_gzip(&self) -> Result<Vec<u8>> {
         let text = versioned::to_json(self)?;
         ensure!(
             text.len() as u64 <= MAX_BYTES,
@@ -147,7 +152,7 @@ impl Snapshot {
                 );
                 bytes = unpacked;
             }
-            versioned::from_json(&encoding_rs::UTF_8.decode(&bytes).0)
+            versioned::from_json(&text::decode(&bytes))
         };
         parse().with_context(|| {
             format!(

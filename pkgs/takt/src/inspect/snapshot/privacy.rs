@@ -6,8 +6,7 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 use anyhow::Result;
 use regex::{Captures, Regex};
 use serde_json::Value;
-
-use crate::sys::recording::{Outcome, Recording};
+use takt_sys::recording::{Outcome, Recording};
 
 /// Files that hold nothing but an identity.
 const WITHHELD_NAMES: &[&str] = &[
@@ -64,7 +63,7 @@ const PRIVATE_TEXT: &[(&str, Confirmation)] = &[
 /// The fields of a thread's `stat` that are memory addresses, numbered as in proc_pid_stat(5).
 const STAT_ADDRESSES: [usize; 13] = [26, 27, 28, 29, 30, 35, 45, 46, 47, 48, 49, 50, 51];
 
-pub fn is_withheld(path: &str) -> bool {
+pub(crate) fn is_withheld(path: &str) -> bool {
     let name = path.rsplit('/').next().unwrap_or(path);
     path.starts_with("/proc/net/") || WITHHELD_NAMES.iter().any(|part| name.contains(part))
 }
@@ -125,7 +124,7 @@ fn without_addresses(stat: &str) -> Option<String> {
     Some(format!("{head}) {}", fields.collect::<Vec<_>>().join(" ")))
 }
 
-pub fn protect(recording: &mut Recording, plan: Option<&mut Value>) -> Result<()> {
+pub(super) fn protect(recording: &mut Recording, plan: Option<&mut Value>) -> Result<()> {
     recording.files.retain(|path, _| !is_withheld(path));
     let mapping_address = Regex::new(r"(?m)^[0-9a-f]{8,16}(-[0-9a-f]{8,16})? ")?;
     for (path, outcome) in &mut recording.files {

@@ -2,9 +2,9 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use regex::Regex;
+use takt_sys::pci::VFIO_DRIVER;
 
 use crate::inspect::devices::PciDevice;
-use crate::sys::pci::VFIO_DRIVER;
 
 /// `wanted` is an address, with or without its domain, or a `vendor:device` id.
 fn find<'a>(devices: &'a [PciDevice], wanted: &str) -> Result<&'a PciDevice> {
@@ -32,7 +32,7 @@ fn find<'a>(devices: &'a [PciDevice], wanted: &str) -> Result<&'a PciDevice> {
     }
 }
 
-pub fn choose(devices: Option<&[PciDevice]>, wanted: &[String]) -> Result<Vec<PciDevice>> {
+pub(super) fn choose(devices: Option<&[PciDevice]>, wanted: &[String]) -> Result<Vec<PciDevice>> {
     let address_syntax = Regex::new(r"^[0-9a-f]{4,8}:[0-9a-f]{2}:[01][0-9a-f]\.[0-7]$")?;
     let mut cards: Vec<PciDevice> = Vec::new();
     for name in wanted {
@@ -71,7 +71,7 @@ pub fn choose(devices: Option<&[PciDevice]>, wanted: &[String]) -> Result<Vec<Pc
     Ok(cards)
 }
 
-pub fn warnings(card: &PciDevice) -> impl Iterator<Item = String> {
+pub(super) fn warnings(card: &PciDevice) -> impl Iterator<Item = String> {
     let address = &card.address;
     let interfaces = card.interfaces.join(" and ");
     [

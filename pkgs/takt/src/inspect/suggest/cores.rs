@@ -2,12 +2,13 @@
 
 use std::cmp::Reverse;
 
+use takt_model::cpu_set::CpuSet;
+
 use crate::inspect::topology::{Node, Topology};
-use crate::model::cpu_set::CpuSet;
 
 /// The cores that may go to a guest: performance cores, but not the first, on which
 /// Linux keeps time. `None` when the cores are unknown.
-pub fn eligible(topology: &Topology) -> Option<Vec<&CpuSet>> {
+pub(crate) fn eligible(topology: &Topology) -> Option<Vec<&CpuSet>> {
     let is_fast = |core: &&CpuSet| !(topology.efficiency_cpus.iter()).any(|it| it.overlaps(core));
     Some(
         topology
@@ -21,18 +22,18 @@ pub fn eligible(topology: &Topology) -> Option<Vec<&CpuSet>> {
 }
 
 /// One CPU of each core. Its siblings stay idle.
-pub fn first_threads(cores: &[&CpuSet]) -> CpuSet {
+pub(crate) fn first_threads(cores: &[&CpuSet]) -> CpuSet {
     cores.iter().filter_map(|core| core.first()).collect()
 }
 
-pub fn on_node<'a>(cores: &[&'a CpuSet], node: &Node) -> Vec<&'a CpuSet> {
+pub(crate) fn on_node<'a>(cores: &[&'a CpuSet], node: &Node) -> Vec<&'a CpuSet> {
     let is_local = |core: &&CpuSet| node.cpus.iter().any(|cpus| core.is_subset(cpus));
     cores.iter().copied().filter(is_local).collect()
 }
 
 /// Takes `count` of `cores`, sharing as few caches with the host as it can: the caches
 /// that `host_cpu` uses come last, and a cache that the guest can fill comes before a larger one.
-pub fn pick<'a>(
+pub(crate) fn pick<'a>(
     topology: &Topology,
     host_cpu: u32,
     cores: &[&'a CpuSet],

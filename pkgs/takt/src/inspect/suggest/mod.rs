@@ -1,28 +1,28 @@
 //! A declaration that fits a machine, with its reasons.
 
 mod cards;
-pub mod cores;
+pub(crate) mod cores;
 mod nix;
 
 use std::fmt;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
+use takt_model::cpu_set::CpuSet;
+use takt_model::plan::Vendor;
+use takt_model::text::printable;
+use takt_model::versioned::Versioned;
 
 use super::Inspection;
 use super::devices::PciDevice;
 use super::topology::{Node, Topology};
-use crate::model::cpu_set::CpuSet;
-use crate::model::plan::Vendor;
-use crate::model::text::printable;
-use crate::model::versioned::Versioned;
 
-/// As in modules/host/assertions.nix.
+/// As in modules/host/machine/assertions.nix.
 const HOST_MEMORY_MIB: u64 = 2048;
 /// What a node needs besides the guest's pages, for the kernel's own tables.
 const NODE_RESERVE_MIB: u64 = 1024;
 
-pub struct Request {
+pub(crate) struct Request {
     pub cores: usize,
     pub memory_mib: u64,
     /// PCI addresses or ids.
@@ -30,7 +30,7 @@ pub struct Request {
 }
 
 #[derive(Debug, Default, Serialize)]
-pub struct Suggestion {
+pub(crate) struct Suggestion {
     /// Why the machine cannot give what was asked. All else is then empty.
     pub refusal: Option<String>,
     pub realtime: CpuSet,
@@ -69,7 +69,7 @@ impl fmt::Display for Suggestion {
 
 impl Suggestion {
     /// Fails only where the machine does not show its cores.
-    pub fn of(machine: &Inspection, request: &Request) -> Result<Self> {
+    pub(crate) fn of(machine: &Inspection, request: &Request) -> Result<Self> {
         let eligible = cores::eligible(&machine.topology).context(
             "the machine does not say which CPUs share a core; \
              run this on the machine itself, or on a snapshot of it",

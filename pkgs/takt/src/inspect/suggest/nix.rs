@@ -1,11 +1,12 @@
 //! A suggestion as lines of a NixOS module. The machine's own words appear only in comments.
 
-use super::{HOST_MEMORY_MIB, Suggestion};
-use crate::model::cpu_set::CpuSet;
-use crate::model::plan::Vendor;
-use crate::model::text::printable;
+use takt_model::cpu_set::CpuSet;
+use takt_model::plan::Vendor;
+use takt_model::text::printable;
 
-pub fn declaration(suggestion: &Suggestion) -> String {
+use super::{HOST_MEMORY_MIB, Suggestion};
+
+pub(crate) fn declaration(suggestion: &Suggestion) -> String {
     let mut lines = vec!["takt = {".to_owned(), "  enable = true;".into()];
     for (name, body) in [
         ("machine", machine(suggestion)),

@@ -7,8 +7,7 @@ use std::io::{BufRead, BufReader, ErrorKind, Read};
 use std::os::unix::fs::OpenOptionsExt;
 
 use anyhow::{Context, Result};
-
-use crate::sys::Machine;
+use takt_sys::{Machine, text};
 
 /// The kernel refuses to give a record to a shorter read.
 const RECORD_BYTES: usize = 8192;
@@ -31,7 +30,7 @@ const SIGNS: [&str; 14] = [
     "invoked oom-killer",
 ];
 
-pub fn signs(machine: &Machine) -> Result<String> {
+pub(super) fn signs(machine: &Machine) -> Result<String> {
     let mut options = File::options();
     options.read(true).custom_flags(libc::O_NONBLOCK);
     let log = (options.open(machine.path("/dev/kmsg"))).context("cannot open /dev/kmsg")?;
@@ -39,7 +38,7 @@ pub fn signs(machine: &Machine) -> Result<String> {
     let mut tallies = [(0u64, 0u64); SIGNS.len()];
     for record in log.split(b'\n') {
         let record = match record {
-            Ok(record) => String::from_utf8_lossy(&record).into_owned(),
+            Ok(record) => text::decode(&record).into_owned(),
             Err(error) if error.kind() == ErrorKind::WouldBlock => break,
             // Some were overwritten meanwhile.
             Err(error) if error.kind() == ErrorKind::BrokenPipe => continue,

@@ -10,23 +10,23 @@ mod scrub;
 use std::process::Command;
 use std::time::SystemTime;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use serde::Serialize;
+use takt_model::plan::Plan;
+use takt_model::versioned::{self, Versioned};
+use takt_sys::{Machine, programs};
 
 use super::metrics::Metrics;
-use super::quiet;
 use crate::audit::Audit;
+use crate::audit::scope::Scope;
 use crate::inspect::snapshot::Snapshot;
-use crate::model::plan::Plan;
-use crate::model::versioned::{self, Versioned};
-use crate::sys::Machine;
 
 const FOLDER: &str = "takt-bundle";
 
 #[derive(Serialize)]
-pub struct Manifest {
+pub(crate) struct Manifest {
     takt_version: &'static str,
     created_at: String,
     pub files: Vec<&'static str>,
@@ -40,20 +40,21 @@ impl Versioned for Manifest {
 }
 
 #[derive(Default)]
-pub struct Bundle {
+pub(crate) struct Bundle {
     files: Vec<(&'static str, String)>,
     pub errors: Vec<(&'static str, anyhow::Error)>,
 }
 
 impl Bundle {
     /// A machine that needs help is partly broken, so each part may fail by itself.
-    pub fn gather(machine: &Machine, plan: Option<&Plan>, ask_guests: bool) -> Self {
+    pub(crate) fn gather(machine: &Machine, plan: Option<&Plan>, ask_guests: bool) -> Self {
         let mut bundle = Self::default();
-        let watched = match plan.filter(|_| !ask_guests) {
-            Some(plan) => quiet::without_agents(machine, plan),
-            None => machine.clone(),
+        let scope = Scope {
+            asks_agents: ask_guests,
+            ..Scope::WHOLE
         };
-        let snapshot = Snapshot::take(&watched, plan).and_then(|(it, _)| scrub::snapshot(&it));
+        let snapshot =
+            Snapshot::take(machine, plan, scope).and_then(|(it, _)| scrub::snapshot(&it));
         let mut finding_ids = Vec::new();
         match snapshot {
             Ok(scrubbed) => {
@@ -84,7 +85,7 @@ impl Bundle {
         }
     }
 
-    pub fn pack(&self) -> Result<(Manifest, Vec<u8>)> {
+    pub(crate) fn pack(&self) -> Result<(Manifest, Vec<u8>)> {
         let now = SystemTime::now();
         let manifest = Manifest {
             takt_version: env!("CARGO_PKG_VERSION"),
@@ -117,11 +118,5 @@ fn metrics(machine: &Machine) -> String {
 fn units() -> Result<String> {
     let properties = "--property=Id,ActiveState,SubState,Result,NRestarts,ExecMainStatus";
     let arguments = ["show", "--all", properties, "takt-*", "microvm@*"];
-    let output = Command::new("systemctl").args(arguments).output()?;
-    ensure!(
-        output.status.success(),
-        "systemctl failed ({})",
-        output.status
-    );
-    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+    programs::quietly(Command::new("systemctl").args(arguments))
 }

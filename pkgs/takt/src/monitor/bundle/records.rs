@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
+use takt_sys::Machine;
+use takt_sys::paths::RUNS_FOLDER;
 
-use crate::bench::RUNS_FOLDER;
 use crate::gate::history::History;
 use crate::monitor::{runs, storage};
-use crate::sys::Machine;
 
 const NEWEST_RUNS: usize = 20;
 /// The texts of a report that takt chose itself.
@@ -28,7 +28,7 @@ fn gist(reason: &str, finding_ids: &[String]) -> Value {
     })
 }
 
-pub fn trials(machine: &Machine, finding_ids: &[String]) -> Result<String> {
+pub(super) fn trials(machine: &Machine, finding_ids: &[String]) -> Result<String> {
     let history = History::read(machine);
     let trials = history.trials.iter().map(|trial| {
         let reasons = trial.reasons.iter().map(|it| gist(it, finding_ids));
@@ -63,11 +63,11 @@ fn keep_figures(value: &mut Value) -> bool {
     true
 }
 
-pub fn runs(machine: &Machine, finding_ids: &[String]) -> Result<String> {
+pub(super) fn runs(machine: &Machine, finding_ids: &[String]) -> Result<String> {
     let mut stored = storage::list(machine, RUNS_FOLDER)?;
     stored.retain(|it| it.place().is_some());
     let figures = |item: &storage::Item| -> Result<Value> {
-        let run = runs::read(&item.path)?;
+        let run = takt_sys::runs::read(&item.path)?;
         let mut report = serde_json::to_value(runs::judge(&run)?)?;
         keep_figures(&mut report);
         let mut unmet = run.unmet_findings();

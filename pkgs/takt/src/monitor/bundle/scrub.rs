@@ -6,12 +6,12 @@ use std::collections::HashMap;
 use anyhow::Result;
 use regex::{Captures, Regex};
 use serde_json::Value;
+use takt_model::plan::Plan;
+use takt_model::versioned;
+use takt_sys::recording::{Outcome, Recording};
+use takt_sys::{Machine, paths};
 
 use crate::inspect::snapshot::Snapshot;
-use crate::model::plan::Plan;
-use crate::model::versioned;
-use crate::sys::Machine;
-use crate::sys::recording::{Outcome, Recording};
 
 /// The kernel parameters that bear on real time or on the boot, and can hold nothing else.
 const PLAIN_PARAMETERS: &str = "\
@@ -25,12 +25,12 @@ const PLAIN_SYSCTLS: [&str; 3] = ["kernel/osrelease", "kernel/ostype", "kernel/v
 const PLAIN_FILES: [&str; 4] = [
     "/proc/",
     "/sys/",
-    "/run/takt/ends-",
-    "/run/takt/upkeep.json",
+    paths::GUEST_EXITS_PREFIX,
+    paths::WATCH_RECORD,
 ];
 const WITHHELD_ANSWER: &str = "no answer; the reason is withheld, as it may quote the guest";
 
-pub struct Scrubbed {
+pub(super) struct Scrubbed {
     pub text: String,
     pub machine: Machine,
     pub plan: Option<Plan>,
@@ -40,6 +40,8 @@ struct Scrubber {
     /// A parameter's name, and its value, in which quotes keep spaces. Base64's padding is no value.
     parameter: Regex,
     plain_name: Regex,
+    /// Whole parameters that the plan names as takt's own.
+    own: Vec<String>,
     /// The same text gets the same number in the plan and on the machine, so the two still compare.
     numbers: HashMap<String, usize>,
 }
@@ -60,6 +62,7 @@ impl Scrubber {
             let (whole, name) = (&found[0], found.get(1).map(|it| it.as_str()));
             match name {
                 _ if self.plain_name.is_match(name.unwrap_or(whole)) => whole.to_owned(),
+                _ if self.own.iter().any(|it| it == whole) => whole.to_owned(),
                 Some(name) => format!("{name}={}", self.stand_in(whole)),
                 None => self.stand_in(whole),
             }
@@ -79,6 +82,7 @@ impl Scrubber {
     }
 
     fn plan(&mut self, plan: &mut Plan) {
+        self.own.clone_from(&plan.boot.own_parameters);
         (plan.boot.kernel_parameters.iter_mut()).for_each(|word| self.command_line(word));
         (plan.live.sysctls.iter_mut()).for_each(|(name, value)| self.sysctl(name, value));
     }
@@ -101,10 +105,11 @@ impl Scrubber {
     }
 }
 
-pub fn snapshot(snapshot: &Snapshot) -> Result<Scrubbed> {
+pub(super) fn snapshot(snapshot: &Snapshot) -> Result<Scrubbed> {
     let mut scrubber = Scrubber {
         parameter: Regex::new(r#"([\w.-]+)=(?:"[^"]*"?|[^\s=])(?:"[^"]*"?|\S)*|(?:"[^"]*"?|\S)+"#)?,
         plain_name: Regex::new(&format!("^(?:{PLAIN_PARAMETERS})$"))?,
+        own: Vec::new(),
         numbers: HashMap::new(),
     };
     let mut whole: Value = serde_json::from_str(&versioned::to_json(snapshot)?)?;
@@ -142,5 +147,19 @@ mod tests {
             .unwrap()
             .text;
         assert!(text.contains(WITHHELD_ANSWER) && !text.contains("hunter2"));
+    }
+
+    #[test]
+    fn a_parameter_that_the_plan_calls_its_own_is_shown() {
+        let mut plan: Value =
+            serde_json::from_str(include_str!("../../../tests/fixtures/plan-v1.json")).unwrap();
+        plan["boot"]["kernel_parameters"] = json!(["made.up=1", "made.up=hunter2"]);
+        plan["boot"]["own_parameters"] = json!(["made.up=1"]);
+        let saved = json!({"plan": plan, "pci_names": {}, "machine": Recording::default()});
+        let scrubbed = snapshot(&serde_json::from_value(saved).unwrap()).unwrap();
+        assert_eq!(
+            scrubbed.plan.unwrap().boot.kernel_parameters,
+            ["made.up=1", "made.up=withheld1"]
+        );
     }
 }

@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use serde::Serialize;
+use takt_model::versioned::Versioned;
 
 use super::{Exits, per_second};
-use crate::model::versioned::Versioned;
 
 #[derive(Debug, Serialize)]
 pub struct Comparison {

@@ -6,11 +6,11 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use takt_model::cpu_set::CpuSet;
+use takt_sys::tracefs::instance::{CPU_EVENTS, Instance, KVM_EVENTS};
+use takt_sys::{Machine, cpuinfo};
 
 use super::{Exits, Tally};
-use crate::model::cpu_set::CpuSet;
-use crate::sys::{Machine, cpuinfo};
-use crate::trace::instance::{CPU_EVENTS, Instance, KVM_EVENTS};
 use crate::trace::lines;
 
 /// A small part of the time in which a busy guest fills its CPU's buffer.

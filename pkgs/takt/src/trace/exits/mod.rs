@@ -13,12 +13,12 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
+use takt_model::versioned::Versioned;
+use takt_sys::tracefs::trace_cmd;
 
+use super::lines;
 pub use compare::Comparison;
 use tally::Tally;
-
-use super::{lines, trace_cmd};
-use crate::model::versioned::Versioned;
 
 /// Of a stream without any event, takt reads no more than this.
 const MAX_PREAMBLE_BYTES: u64 = 64 << 20;
@@ -76,7 +76,7 @@ fn per_second(count: u64, duration_s: Option<f64>) -> Option<f64> {
 
 impl Exits {
     /// `-` is standard input.
-    pub fn of_file(path: &Path) -> Result<Self> {
+    pub(crate) fn of_file(path: &Path) -> Result<Self> {
         if path == Path::new("-") {
             return Self::of_text("standard input", stdin().lock());
         }

@@ -168,7 +168,7 @@ pub fn kernel_name(reason: &str) -> Cow<'_, str> {
 }
 
 /// Whether the exit happened only so that the host could take an interrupt.
-pub fn is_for_interrupt(reason: &str) -> bool {
+pub(crate) fn is_for_interrupt(reason: &str) -> bool {
     matches!(
         reason,
         "EXTERNAL_INTERRUPT" | "interrupt" | "EXCEPTION_NMI" | "nmi"

@@ -3,8 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
+use takt_sys::tracefs::event::{self, Event, FORGOTTEN};
+
 use super::{Exits, Reason, Task, per_second, reasons};
-use crate::trace::event::{self, Event, FORGOTTEN};
 
 /// Intel and AMD together have under 250.
 const MAX_REASONS: usize = 1000;
@@ -45,7 +46,7 @@ impl Vcpu {
 }
 
 #[derive(Default)]
-pub struct Tally {
+pub(super) struct Tally {
     counts: Vec<Count>,
     count_index: HashMap<String, usize>,
     open_exits: HashMap<Vcpu, OpenExit>,
@@ -59,7 +60,7 @@ pub struct Tally {
 
 impl Tally {
     /// Returns whether the line was an event.
-    pub fn add(&mut self, line: &str) -> bool {
+    pub(super) fn add(&mut self, line: &str) -> bool {
         let Some(event) = Event::parse(line) else {
             if let Some(lost) = event::lost_events(line) {
                 self.lost_events = self.lost_events.saturating_add(lost);
@@ -175,7 +176,7 @@ impl Tally {
     }
 
     /// A live count knows how long it listened.
-    pub fn finish(self, source: &str, live_s: Option<f64>) -> Exits {
+    pub(super) fn finish(self, source: &str, live_s: Option<f64>) -> Exits {
         let notes = self.notes(live_s.is_some());
         let span_s = (self.span_ns).map(|(first_ns, last_ns)| (last_ns - first_ns) as f64 / 1e9);
         let duration_s = live_s.or(span_s);

@@ -2,10 +2,12 @@
 
 use std::fmt::{Display, Formatter, Result};
 
+use takt_model::text::{EMULATED, printable};
+use takt_report::figures::paragraph;
+use takt_report::table::write_figures;
+
 use super::compare::Change;
 use super::{Comparison, Exits, per_second, reasons};
-use crate::model::text::printable;
-use crate::trace::layout::{EMULATED, table, wrap};
 
 const SHOWN_TASKS: usize = 10;
 
@@ -17,7 +19,7 @@ fn write_advice<'a>(out: &mut Formatter, names: impl Iterator<Item = &'a String>
     for name in names {
         if let Some(advice) = reasons::advice(name) {
             let text = format!("{name}: {} {}", advice.meaning, advice.remedy);
-            wrap(out, &text)?;
+            paragraph(out, &text)?;
         }
     }
     Ok(())
@@ -29,7 +31,7 @@ fn write_tasks<const N: usize>(
     rows: impl ExactSizeIterator<Item = [String; N]>,
 ) -> Result {
     let hidden = rows.len().saturating_sub(SHOWN_TASKS);
-    table(out, titles, rows.take(SHOWN_TASKS))?;
+    write_figures(out, titles, rows.take(SHOWN_TASKS))?;
     if hidden > 0 {
         writeln!(out, "and {hidden} more, which --json lists")?;
     }
@@ -51,7 +53,7 @@ impl Exits {
         let emulated = (self.emulated == Some(true)).then_some(EMULATED);
         for note in self.notes.iter().map(String::as_str).chain(emulated) {
             writeln!(out)?;
-            wrap(out, &format!("{label}: {note}"))?;
+            paragraph(out, &format!("{label}: {note}"))?;
         }
         Ok(())
     }
@@ -80,7 +82,7 @@ impl Display for Exits {
             "Mean µs",
             "Max µs",
         ];
-        table(out, titles, rows)?;
+        write_figures(out, titles, rows)?;
         let rows = self.tasks.iter().map(|it| {
             let [pid, events, exits] = [it.pid.into(), it.events, it.exits].map(|n| n.to_string());
             [it.name.clone(), pid, events, exits]
@@ -136,7 +138,7 @@ impl Display for Comparison {
             "A mean µs",
             "B mean µs",
         ];
-        table(
+        write_figures(
             out,
             titles,
             self.reasons.iter().chain([&self.total]).map(row),

@@ -6,9 +6,9 @@ use takt::audit::Audit;
 use takt::model::finding::{Finding, Status};
 use takt::model::plan::{FullSpeed, Plan, Stage};
 use takt::model::versioned;
-use takt::state::RunState;
 use takt::tune;
-use takt::tune::upkeep::Upkeep;
+use takt::tune::watch_loop::WatchLoop;
+use takt_sys::state::RunState;
 
 use crate::plant::{BOUND_KERNEL, CARD, PLAN, Plant};
 
@@ -45,7 +45,7 @@ sys/module/pcie_aspm/parameters/policy default [performance] powersave powersupe
 sys/module/rcupdate/parameters/rcu_cpu_stall_suppress 1
 sys/module/rcupdate/parameters/rcu_normal_after_boot 1";
 
-pub fn fully_tuned() -> Plant {
+pub(super) fn fully_tuned() -> Plant {
     let mut plant = Plant::tuned();
     plant.plan = Plan::from_json(EVERY_TUNING).unwrap();
     for (path, content) in FILES.lines().filter_map(|line| line.split_once(' ')) {
@@ -63,13 +63,13 @@ pub fn fully_tuned() -> Plant {
 }
 
 /// The host's findings that are neither `pass` nor `not_applicable`.
-pub fn faults(plant: &Plant) -> Vec<Finding> {
+pub(super) fn faults(plant: &Plant) -> Vec<Finding> {
     let mut findings = Audit::of(&plant.machine(), &plant.plan).findings;
     findings.retain(|it| !it.is_acceptable() && !it.id.starts_with("guest."));
     findings
 }
 
-pub fn only_failure(plant: &Plant) -> String {
+pub(super) fn only_failure(plant: &Plant) -> String {
     match &faults(plant)[..] {
         [fault] if fault.status == Status::Fail => fault.to_string(),
         faults => panic!("{faults:#?}"),
@@ -203,13 +203,13 @@ fn a_tuning_that_is_dropped_gets_its_original_value_back() {
 fn a_driver_that_loads_late_is_tuned_once_nobody_else_changes_the_machine() {
     let mut plant = fully_tuned();
     plant.plan.live.hold_timestamps = false;
-    let (machine, mut upkeep) = (plant.machine(), Upkeep::default());
+    let (machine, mut watch_loop) = (plant.machine(), WatchLoop::default());
     let state = RunState::of(&machine);
     state.activate(&plant.plan).unwrap();
     plant.write("run/takt/lock", "");
     let least = format!("{UNCORE}/package_01_die_00/min_freq_khz");
     let mut after_a_pass = || {
-        assert!(upkeep.pass(&machine, &plant.plan).is_empty());
+        assert!(watch_loop.pass(&machine, &plant.plan).is_empty());
         machine.read(&least).ok()
     };
     assert_eq!(after_a_pass(), None);

@@ -1,0 +1,16 @@
+//! All of takt that runs in a guest: the agent on vsock, and what it says to the host.
+
+use takt_sys::paths::RELEASE_MARK;
+
+pub mod job;
+pub mod protocol;
+pub mod server;
+pub mod status;
+mod tools;
+pub mod trace;
+
+pub fn await_release(machine: &takt_sys::Machine) {
+    while !machine.has(RELEASE_MARK) {
+        std::thread::sleep(std::time::Duration::from_millis(200));
+    }
+}

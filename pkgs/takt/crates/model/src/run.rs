@@ -1,0 +1,345 @@
+//! A stored benchmark. It holds the tools' raw output and no verdict, so that
+//! every later takt judges it afresh.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use crate::exchanges::RoundTrips;
+use crate::finding::Finding;
+use crate::versioned::{self, Versioned};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    /// RFC 3339, UTC.
+    pub started_at: String,
+    /// Empty for a run on the host.
+    pub guest: String,
+    #[serde(default)]
+    pub on_host: bool,
+    pub preset: Option<String>,
+    pub method: Method,
+    /// The limit that the run was started to meet.
+    pub max_latency_us: f64,
+    /// The shortest run that was to pass.
+    pub min_duration_s: Option<f64>,
+    /// The loads on the housekeeping CPUs; empty for an idle host.
+    pub loads: Vec<String>,
+    /// The host was itself a virtual machine.
+    pub emulated: bool,
+    /// By the host's clock, from the request to the end of the last tool.
+    pub elapsed_s: f64,
+    /// Why the run ended early, if it did.
+    pub interruption: Option<String>,
+    pub environment: Environment,
+    /// The active plan. Untyped, so that a run opens whatever becomes of the plan's format.
+    pub plan: Option<serde_json::Value>,
+    /// The audit just before the run and, as `after.ID`, what no longer held at its end.
+    pub findings: Vec<Finding>,
+    pub vcpus: Vec<VcpuRun>,
+    /// In place of the tools' output, where the host did the timing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exchanges: Option<RoundTrips>,
+}
+
+impl Versioned for Run {
+    const FORMAT: &'static str = "takt-run";
+    const VERSION: u64 = 3;
+    const OLDEST_VERSION: u64 = 1;
+}
+
+/// A run that needs nothing of version 3.
+#[derive(Serialize)]
+#[serde(transparent)]
+struct Version2<'a>(&'a Run);
+
+impl Versioned for Version2<'_> {
+    const FORMAT: &'static str = Run::FORMAT;
+    const VERSION: u64 = 2;
+}
+
+impl Run {
+    /// As stored.
+    pub const MAX_BYTES: u64 = 64 << 20;
+
+    /// In the oldest version that holds it, so that the takt of a system that the machine falls
+    /// back to can open the run that failed.
+    pub fn to_json(&self) -> Result<String> {
+        match (&self.exchanges, self.method.output) {
+            (None, None) => versioned::to_json(&Version2(self)),
+            _ => versioned::to_json(self),
+        }
+    }
+
+    pub fn place(&self) -> String {
+        if self.on_host {
+            "the host".into()
+        } else {
+            format!("guest {}", self.guest)
+        }
+    }
+
+    /// Takes in the audit at the run's end.
+    pub fn add_later_findings(&mut self, later: Vec<Finding>) {
+        let was_unmet = |id: &str| {
+            let mut before = self.findings.iter();
+            before.any(|it| it.id == id && !it.is_acceptable())
+        };
+        let is_new = |it: &Finding| !it.is_acceptable() && !was_unmet(&it.id);
+        let new: Vec<_> = later.into_iter().filter(is_new).collect();
+        self.findings.extend(new.into_iter().map(|finding| Finding {
+            id: format!("after.{}", finding.id),
+            ..finding
+        }));
+    }
+
+    /// The ids of the findings that forbid a pass.
+    pub fn unmet_findings(&self) -> Vec<&str> {
+        let unmet = self.findings.iter().filter(|it| !it.is_acceptable());
+        // The host can be measured with its guests stopped, and for oslat it must be.
+        let is_excused =
+            |id: &str| self.on_host && id.starts_with("guest.") && id.ends_with(".running");
+        let ids = unmet.map(|finding| finding.id.as_str());
+        ids.filter(|id| !is_excused(id)).collect()
+    }
+
+    pub fn worst_so_far_us(&self) -> Option<f64> {
+        let each = self.vcpus.iter().filter_map(VcpuRun::worst_so_far_us);
+        each.reduce(f64::max)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "clap", derive(clap::ValueEnum))]
+#[serde(rename_all = "snake_case")]
+pub enum Tool {
+    Latency,
+    Cyclictest,
+    Timerlat,
+    Oslat,
+    /// From a command on the host until the robot controller has written its output
+    CommandToOutput,
+    /// From an interrupt that the host raises until the guest has acknowledged it
+    IrqResponse,
+}
+
+impl Tool {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Latency => "latency",
+            Self::Cyclictest => "cyclictest",
+            Self::Timerlat => "rtla timerlat",
+            Self::Oslat => "oslat",
+            Self::CommandToOutput => "command-to-output",
+            Self::IrqResponse => "irq-response",
+        }
+    }
+
+    /// Whether the host times its own requests to the guest. That is no timer latency.
+    pub fn is_exchange(self) -> bool {
+        self.standard_count().is_some()
+    }
+
+    /// How many requests a run makes by default, and the fewest that pass.
+    pub fn standard_count(self) -> Option<u64> {
+        match self {
+            Self::CommandToOutput => Some(1000),
+            Self::IrqResponse => Some(100_000),
+            _ => None,
+        }
+    }
+
+    pub fn requests(self) -> &'static str {
+        match self {
+            Self::CommandToOutput => "commands",
+            Self::IrqResponse => "interrupts",
+            _ => "wake-ups",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Method {
+    pub tool: Tool,
+    pub duration_s: u32,
+    /// oslat polls, and ignores it.
+    pub period_us: u32,
+    /// 0 is the normal policy, which only oslat takes.
+    pub priority: u8,
+    /// For cyclictest and `latency`. `None` in an ordinary run, which an older agent can then take.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output: Option<Output>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Output {
+    /// Where the histogram ends.
+    pub histogram_us: u32,
+    pub report_every_s: u32,
+}
+
+impl Output {
+    pub const MAX_HISTOGRAM_US: u32 = 100_000;
+    pub const MAX_REPORT_EVERY_S: u32 = 10;
+}
+
+impl Method {
+    /// Where the histogram of cyclictest or `latency` ends.
+    pub fn histogram_us(&self) -> u32 {
+        (self.output).map_or(1000, |it| it.histogram_us.min(Output::MAX_HISTOGRAM_US))
+    }
+
+    /// How often a periodic tool tells its worst case. Each time costs a guest a few exits.
+    pub fn report_every_s(&self) -> u32 {
+        let wanted_s = (self.output).map_or(self.duration_s / 120, |it| it.report_every_s);
+        match (self.tool, self.output) {
+            (Tool::Latency, None) => 1,
+            _ => wanted_s.clamp(1, Output::MAX_REPORT_EVERY_S),
+        }
+    }
+
+    /// The duration of each start of the tool. oslat tells nothing until it ends, so it runs in
+    /// slices, and a run that is cut short loses only the last.
+    pub fn slices_s(&self) -> Vec<u32> {
+        /// Within the number of runs that the log readers take.
+        const MAX_SLICES: u32 = 720;
+        let total_s = self.duration_s;
+        let count = match self.tool {
+            Tool::Oslat => total_s.div_ceil((total_s / 10).clamp(5, 60)),
+            _ => 1,
+        };
+        let count = count.clamp(1, MAX_SLICES);
+        let slice_s = |index| total_s / count + u32::from(index < total_s % count);
+        (0..count).map(slice_s).collect()
+    }
+}
+
+impl fmt::Display for Method {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}, ", self.tool.name())?;
+        match self.tool {
+            Tool::Oslat => write!(out, "polling")?,
+            _ => write!(out, "every {} µs", self.period_us)?,
+        }
+        match self.priority {
+            0 => write!(out, " at normal priority")?,
+            priority => write!(out, " at priority {priority}")?,
+        }
+        let duration = Duration::from_secs(self.duration_s.into());
+        write!(out, " for {}", humantime::format_duration(duration))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Environment {
+    pub takt_version: String,
+    pub plan_sha256: String,
+    pub cpu_model: Option<String>,
+    pub host_kernel: Option<String>,
+    pub guest_kernel: Option<String>,
+    /// Cobalt fires timers this much early, which `latency` does not add back.
+    pub timer_gravity: Option<String>,
+    pub computer: Option<String>,
+    pub mainboard: Option<String>,
+    pub firmware: Option<String>,
+    pub microcode: Option<String>,
+    pub online_cpus: Option<String>,
+    pub memory_mib: Option<u64>,
+    pub host_kernel_build: Option<String>,
+    pub host_command_line: Option<String>,
+    pub host_clocksource: Option<String>,
+    pub guest_kernel_build: Option<String>,
+    pub guest_clocksource: Option<String>,
+    pub cobalt_version: Option<String>,
+}
+
+impl Environment {
+    /// What is known, as labels and foreign text.
+    pub fn facts(&self) -> Vec<(&'static str, String)> {
+        let memory = self.memory_mib.map(|mib| format!("{mib} MiB"));
+        let facts = [
+            ("Computer", self.computer.as_ref()),
+            ("Mainboard", self.mainboard.as_ref()),
+            ("Firmware", self.firmware.as_ref()),
+            ("Processor", self.cpu_model.as_ref()),
+            ("Microcode", self.microcode.as_ref()),
+            ("Online CPUs", self.online_cpus.as_ref()),
+            ("Memory", memory.as_ref()),
+            ("Host kernel", self.host_kernel.as_ref()),
+            ("Host kernel build", self.host_kernel_build.as_ref()),
+            ("Host kernel parameters", self.host_command_line.as_ref()),
+            ("Host clock source", self.host_clocksource.as_ref()),
+            ("Guest kernel", self.guest_kernel.as_ref()),
+            ("Guest kernel build", self.guest_kernel_build.as_ref()),
+            ("Guest clock source", self.guest_clocksource.as_ref()),
+            ("Cobalt core", self.cobalt_version.as_ref()),
+            ("Timer gravity", self.timer_gravity.as_ref()),
+            ("Plan SHA-256", Some(&self.plan_sha256)),
+            ("takt", Some(&self.takt_version)),
+        ];
+        let known = facts.into_iter();
+        known
+            .filter_map(|(label, value)| Some((label, value?.clone())))
+            .collect()
+    }
+}
+
+/// One measured vCPU or, on the host, one CPU.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct VcpuRun {
+    pub vcpu: u32,
+    pub host_cpu: u32,
+    /// Empty when the first one's tool measured this one too, as timerlat does.
+    pub command: Vec<String>,
+    pub stdout: String,
+    pub stderr: String,
+    /// `None` when the tool was killed or never ended.
+    pub exit_code: Option<i32>,
+    pub disturbances: Disturbances,
+    /// What the host CPU took during the run, by row of /proc/interrupts.
+    pub interrupts: Option<BTreeMap<String, u64>>,
+    /// A point for each rise, and one for the last report.
+    #[serde(default)]
+    pub worst_so_far: Vec<Worst>,
+    /// The longest that the host listened in vain between two reports.
+    pub longest_silence_s: Option<f64>,
+}
+
+/// The worst latency up to a moment of the host's clock.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Worst {
+    pub at_s: f64,
+    pub max_us: f64,
+}
+
+impl VcpuRun {
+    pub fn worst_so_far_us(&self) -> Option<f64> {
+        self.worst_so_far.last().map(|worst| worst.max_us)
+    }
+
+    pub fn note_worst(&mut self, at_s: f64, seen_us: f64) {
+        /// A real maximum rises a few dozen times; a guest can make up more.
+        const MAX_POINTS: usize = 1000;
+        let max_us = self.worst_so_far_us().map_or(seen_us, |us| us.max(seen_us));
+        let points = &mut self.worst_so_far;
+        let ends_level = matches!(&points[..], [.., a, b] if a.max_us == b.max_us);
+        if ends_level || points.len() >= MAX_POINTS {
+            points.pop();
+        }
+        let at_s = (at_s * 1000.0).round() / 1000.0;
+        points.push(Worst { at_s, max_us });
+    }
+}
+
+/// What the host did to the vCPU's thread during the run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Disturbances {
+    pub involuntary_switches: Option<u64>,
+    pub migrations: Option<u64>,
+    pub run_queue_wait_ns: Option<u64>,
+}

@@ -1,0 +1,36 @@
+//! The places that several parts of takt know, and all of its own in /run and /var/lib.
+//! An older takt reads the same disk after a rollback, so none of them can move.
+
+pub const CPU: &str = "/sys/devices/system/cpu";
+pub const CLOCKSOURCE: &str = "/sys/devices/system/clocksource/clocksource0/current_clocksource";
+pub const TRACEFS: &str = "/sys/kernel/tracing";
+
+/// What lasts until the next boot.
+pub const RUN_FOLDER: &str = "/run/takt";
+/// Held by whoever changes the machine or the active plan.
+pub const STATE_LOCK: &str = "/run/takt/lock";
+pub(crate) const CPU_LOCKS_FOLDER: &str = "/run/takt/bench";
+pub const PRUNING_LOCK: &str = "/run/takt/pruning.lock";
+/// Exists in a guest once the host has released it, until the guest stops.
+pub const RELEASE_MARK: &str = "/run/takt/released";
+/// Holds the control services from a tour's end until its last reboot.
+pub const TOUR_ENDED_MARK: &str = "/run/takt/tour-ended";
+/// What `takt watch` says of itself.
+pub const WATCH_RECORD: &str = "/run/takt/upkeep.json";
+/// A guest's name and `.json` follow.
+pub const GUEST_EXITS_PREFIX: &str = "/run/takt/ends-";
+
+/// What lasts across generations, and across a reinstall.
+pub const STATE_FOLDER: &str = "/var/lib/takt";
+pub const RUNS_FOLDER: &str = "/var/lib/takt/runs";
+pub const TRACES_FOLDER: &str = "/var/lib/takt/traces";
+pub const TRIALS_FOLDER: &str = "/var/lib/takt/trials";
+pub const TOURS_FOLDER: &str = "/var/lib/takt/tours";
+/// A link to the tour that is under way. takt-tour.service starts if it exists.
+pub const ACTIVE_TOUR_LINK: &str = "/var/lib/takt/tours/active";
+pub const PRUNING_LEDGER: &str = "/var/lib/takt/pruning.json";
+
+/// The name in [`RUN_FOLDER`] of one of the paths above.
+pub fn in_run_folder(path: &str) -> &str {
+    path.trim_start_matches(RUN_FOLDER).trim_start_matches('/')
+}

@@ -1,0 +1,114 @@
+//! PCI devices as sysfs shows them.
+
+use anyhow::{Context, Result, ensure};
+
+use crate::Machine;
+
+pub const DEVICES: &str = "/sys/bus/pci/devices";
+pub const VFIO_DRIVER: &str = "vfio-pci";
+
+pub struct Device<'a> {
+    machine: &'a Machine,
+    pub address: String,
+}
+
+impl<'a> Device<'a> {
+    pub fn at(machine: &'a Machine, address: &str) -> Self {
+        Self {
+            machine,
+            address: address.to_owned(),
+        }
+    }
+
+    fn file(&self, name: &str) -> String {
+        format!("{DEVICES}/{}/{name}", self.address)
+    }
+
+    /// `vendor:device`, or `None` for an empty slot.
+    pub fn id(&self) -> Result<Option<String>> {
+        if !self.machine.list(DEVICES)?.contains(&self.address) {
+            return Ok(None);
+        }
+        let half = |name| self.machine.read(self.file(name));
+        let id = format!("{}:{}", half("vendor")?, half("device")?);
+        Ok(Some(id.replace("0x", "")))
+    }
+
+    pub fn driver(&self) -> Option<String> {
+        self.machine.link_name(self.file("driver"))
+    }
+
+    /// `prefix` is the start of a class code, such as `0x02`.
+    pub fn is_of_class(&self, prefix: &str) -> bool {
+        let class = self.machine.read(self.file("class"));
+        class.is_ok_and(|class| class.starts_with(prefix))
+    }
+
+    /// The names in a folder of /sys/class that hang on this device, however far below it.
+    pub fn provides(&self, class_folder: &str) -> Vec<String> {
+        let mut names = self.machine.list(class_folder).unwrap_or_default();
+        names.retain(|name| {
+            let place = self.machine.link_target(format!("{class_folder}/{name}"));
+            place.is_some_and(|place| place.iter().any(|part| *part == *self.address))
+        });
+        names
+    }
+
+    /// The file through which VFIO hands out the device's IOMMU group.
+    pub fn vfio_node(&self) -> Result<String> {
+        let group = self.machine.link_name(self.file("iommu_group"));
+        let group = group.with_context(|| {
+            let address = &self.address;
+            format!(
+                "{address} has no IOMMU group; turn on VT-d (Intel) or IOMMU (AMD) in the firmware"
+            )
+        })?;
+        Ok(format!("/dev/vfio/{group}"))
+    }
+
+    /// The devices that the IOMMU cannot tell from this one, itself included.
+    pub fn group_members(&self) -> Result<Vec<Device<'a>>> {
+        let addresses = self.machine.list(self.file("iommu_group/devices"))?;
+        let members = addresses
+            .iter()
+            .map(|address| Self::at(self.machine, address));
+        Ok(members.collect())
+    }
+
+    /// Its message-signalled interrupts, or else its legacy one.
+    pub fn irq_numbers(&self) -> Vec<u32> {
+        let signalled = self.machine.list_numbers(self.file("msi_irqs"));
+        signalled.unwrap_or_else(|_| {
+            let legacy = self.machine.read(self.file("irq")).ok();
+            let number = legacy.and_then(|text| text.parse().ok());
+            number.filter(|number| *number != 0).into_iter().collect()
+        })
+    }
+
+    /// Binds by address: vfio-pci's `new_id` would also take every twin of the card.
+    pub fn bind_to_vfio(&self) -> Result<()> {
+        let is_bound = || self.driver().as_deref() == Some(VFIO_DRIVER);
+        if is_bound() {
+            return Ok(());
+        }
+        ensure!(
+            self.machine
+                .has(format!("/sys/bus/pci/drivers/{VFIO_DRIVER}")),
+            "the {VFIO_DRIVER} module is not loaded; see 'journalctl -u systemd-modules-load'"
+        );
+        self.machine
+            .write(self.file("driver_override"), VFIO_DRIVER)?;
+        if self.driver().is_some() {
+            self.machine
+                .write(self.file("driver/unbind"), &self.address)?;
+        }
+        self.machine
+            .write("/sys/bus/pci/drivers_probe", &self.address)?;
+        ensure!(
+            is_bound(),
+            "{VFIO_DRIVER} did not take {}; 'dmesg' says why",
+            self.address
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,16 @@
+//! What acts on the running appliance.
+
+pub(crate) mod apply;
+pub(crate) mod benchmark;
+pub mod control;
+pub(crate) mod interlock;
+pub mod pin;
+pub mod prepare;
+pub mod provide;
+pub(crate) mod serve;
+pub(crate) mod signals;
+pub mod status;
+pub(crate) mod stop;
+pub mod switch;
+pub(crate) mod tracing;
+pub(crate) mod watch;

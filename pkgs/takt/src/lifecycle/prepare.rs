@@ -1,0 +1,34 @@
+//! What must hold before QEMU starts. Everything is checked before any device is touched.
+
+use std::os::unix::fs::MetadataExt;
+
+use anyhow::{Context, Result, ensure};
+use takt_model::plan::{Guest, Plan};
+use takt_sys::Machine;
+
+use crate::audit::preflight;
+use crate::guest::{taps, vfio};
+
+pub fn prepare(machine: &Machine, plan: &Plan, guest: &Guest) -> Result<()> {
+    vfio::await_host_network(machine, guest);
+    taps::await_bridges(machine, guest);
+    preflight::check(machine, plan, guest)?;
+    ensure!(
+        machine.link_target(&guest.runner_link).as_ref() == Some(&guest.runner),
+        "{} does not lead to the active plan's guest; make room on the disk, and run 'takt apply'",
+        guest.runner_link.display()
+    );
+    // systemd has made this folder for the user that QEMU will run as.
+    let folder = guest
+        .qmp_socket
+        .parent()
+        .context("the QMP socket has no folder")?;
+    let owner = (machine.path(folder).metadata()).with_context(|| {
+        format!(
+            "cannot read {}; start the guest with systemctl",
+            folder.display()
+        )
+    })?;
+    taps::create(machine, guest, owner.uid())?;
+    vfio::hand_over(machine, guest, owner.uid(), owner.gid())
+}

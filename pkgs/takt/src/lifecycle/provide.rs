@@ -1,0 +1,115 @@
+//! The files that a guest starts from. This runs as QEMU's user and in its sandbox, so it
+//! sees what QEMU will, and a tarball can write only where the guest could.
+
+use std::fs::{self, File};
+use std::io::ErrorKind;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use rustix::fs::Access;
+use takt_model::guest::{FirstStartFile, NeededFile};
+use takt_model::plan::Guest;
+use takt_sys::{files, programs};
+
+pub fn provide(guest: &Guest) -> Result<()> {
+    guest.needed_files.iter().try_for_each(check_access)?;
+    guest.first_start_files.iter().try_for_each(make_once)
+}
+
+fn check_access(file: &NeededFile) -> Result<()> {
+    let (access, verb) = match file.writable {
+        true => (Access::READ_OK | Access::WRITE_OK, "write"),
+        false => (Access::READ_OK, "read"),
+    };
+    rustix::fs::access(&file.path, access).with_context(|| {
+        let path = file.path.display();
+        format!("put {path} in place, and let the user microvm {verb} it; now it cannot")
+    })
+}
+
+fn make_once(file: &FirstStartFile) -> Result<()> {
+    let (path, seed) = match file {
+        FirstStartFile::File { path, seed } => (path, Some(seed)),
+        FirstStartFile::Folder { path, seed } => (path, seed.as_ref()),
+    };
+    let origin = path.with_file_name(hidden_name(path, "origin")?);
+    match path.symlink_metadata() {
+        Err(error) if error.kind() == ErrorKind::NotFound => {}
+        present => {
+            present.with_context(|| format!("cannot read {}", path.display()))?;
+            if let (Some(seed), Ok(first)) = (seed, fs::read_link(&origin))
+                && first != *seed
+            {
+                let (path, seed) = (path.display(), seed.display());
+                eprintln!("takt: {path} stays as it is; to start over from {seed}, move it away");
+            }
+            return Ok(());
+        }
+    }
+    if let Some(seed) = seed {
+        check_access(&NeededFile {
+            path: seed.clone(),
+            writable: false,
+        })?;
+    }
+
+    // It gets its name only when it is whole, so a power cut leaves no half of a disk.
+    let temporary = path.with_file_name(hidden_name(path, "partial")?);
+    discard(&temporary);
+    let made = fill(&temporary, file).and_then(|()| {
+        rustix::fs::syncfs(File::open(&temporary)?)?;
+        seed.map_or(Ok(()), |seed| files::link_atomically(&origin, seed))?;
+        files::rename(&temporary, path)
+    });
+    if made.is_err() {
+        discard(&temporary);
+    }
+    made.with_context(|| {
+        format!(
+            "cannot make {}; check its source, and the room on the disk",
+            path.display()
+        )
+    })
+}
+
+fn hidden_name(path: &Path, suffix: &str) -> Result<String> {
+    let name = path.file_name().context("a guest's file has no name")?;
+    Ok(format!(".{}.{suffix}", name.display()))
+}
+
+/// What stays makes the next step fail, with a better message.
+fn discard(temporary: &Path) {
+    if temporary.is_dir() {
+        // A tarball may hold folders that even their owner cannot write.
+        let _ =
+            programs::quietly(Command::new("chmod").args(["-R", "u+rwX"]).arg(temporary)).map(drop);
+        let _ = fs::remove_dir_all(temporary);
+    } else {
+        let _ = fs::remove_file(temporary);
+    }
+}
+
+fn fill(temporary: &Path, file: &FirstStartFile) -> Result<()> {
+    fs::create_dir_all(temporary.parent().context("a guest's file has no folder")?)?;
+    match file {
+        FirstStartFile::File { seed, .. } => {
+            // A seed in the Nix store is read-only, and most of a disk image is holes.
+            let flags = [
+                "--no-preserve=mode",
+                "--sparse=always",
+                "--dereference",
+                "-T",
+            ];
+            programs::quietly(Command::new("cp").args(flags).args([seed, temporary])).map(drop)
+        }
+        FirstStartFile::Folder { seed, .. } => {
+            fs::create_dir(temporary)?;
+            let Some(seed) = seed else { return Ok(()) };
+            let mut tar = Command::new("tar");
+            tar.args(["--extract", "--no-same-owner", "--file"])
+                .arg(seed);
+            programs::quietly(tar.arg("--directory").arg(temporary)).map(drop)
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! The processes beside a guest's QEMU: the channel's server and the console's relay.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::AsFd;
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use takt_channel::server::Server;
+use takt_channel::{self as channel, Geometry};
+use takt_model::plan::Guest;
+
+use crate::guest::console::log::{self, Log};
+use crate::guest::console::relay;
+
+/// Returns only if QEMU cannot be started.
+pub(crate) fn become_qemu(name: &str, guest: &Guest) -> Result<()> {
+    if guest.channel.is_some() {
+        start_channel_server(name)?;
+    }
+    match relay::become_qemu(name, guest)? {}
+}
+
+/// Returns once QEMU can connect, which it tries only once.
+fn start_channel_server(name: &str) -> Result<()> {
+    // It ends when QEMU does, and systemd reaps it.
+    #[allow(clippy::zombie_processes)]
+    let server = Command::new(std::env::current_exe()?)
+        .args(["guest", "serve-channel", name])
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .spawn();
+    let is_ready = server.and_then(|it| {
+        it.stdout
+            .ok_or(io::ErrorKind::BrokenPipe)?
+            .read_exact(&mut [0])
+    });
+    is_ready.context("the channel's server did not start")
+}
+
+pub(crate) fn serve_channel(name: &str, guest: &Guest) -> Result<()> {
+    let declared = channel::declared(name, guest)?;
+    let geometry = Geometry::new(declared.slots, declared.max_message_bytes)?;
+    let server = Server::start(&declared.folder, geometry)?;
+    writeln!(io::stdout())?;
+    server.wait()
+}
+
+pub(crate) fn relay_standard_streams(name: &str, guest: &Guest) -> Result<()> {
+    // It outlasts systemd's SIGTERM, to log the guest's last words.
+    signal_hook::flag::register(signal_hook::consts::SIGTERM, Arc::default())?;
+    let max_bytes = guest.console_log_mib.saturating_mul(1 << 20);
+    relay::relay(
+        guest,
+        File::from(io::stdin().as_fd().try_clone_to_owned()?),
+        File::from(io::stdout().as_fd().try_clone_to_owned()?),
+        Log::new(&log::folder_of(name), max_bytes, io::stderr()),
+    )
+}

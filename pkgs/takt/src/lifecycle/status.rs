@@ -1,0 +1,227 @@
+//! The machine at a glance: its generations, the gate and the guests.
+
+use std::fmt;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use serde::Serialize;
+use takt_model::diff::Diff;
+use takt_model::plan::{Guest, Plan, Stage};
+use takt_model::text::{EMULATED, printable};
+use takt_model::trial::{GateState, Generation, Outcome, Trial};
+use takt_model::versioned::Versioned;
+use takt_sys::boot_loader::BootLoader;
+use takt_sys::state::{self, RunState};
+use takt_sys::{Machine, cpuinfo, nixos};
+
+use crate::gate::history::History;
+use crate::guest::exit_counts::ExitCounts;
+use crate::guest::process::Qemu;
+use crate::guest::{client, unit_name};
+
+#[derive(Serialize)]
+pub struct Status {
+    booted: Generation,
+    /// What boots next, unless that is the booted system.
+    staged: Option<Generation>,
+    last_good: Option<Generation>,
+    /// `None` in the full system.
+    stage: Option<Stage>,
+    /// `None` when the gate is off.
+    gate: Option<GateState>,
+    last_trial: Option<Trial>,
+    /// From the active plan to that of the system which boots next.
+    pending: Option<Diff>,
+    guests: Vec<GuestSummary>,
+    emulated: Option<bool>,
+}
+
+impl Versioned for Status {
+    const FORMAT: &'static str = "takt-status";
+    const VERSION: u64 = 1;
+}
+
+#[derive(Serialize)]
+struct GuestSummary {
+    name: String,
+    running: bool,
+    answers: bool,
+    /// Whether its control services may run; `None` when it does not answer.
+    released: Option<bool>,
+    /// Crashes, the guest's own reboots, and starts that failed, since the host booted.
+    unasked_ends: u64,
+    last_unasked_end: Option<String>,
+    /// systemd no longer restarts it.
+    given_up: bool,
+    #[serde(skip)]
+    remark: String,
+}
+
+/// The system that boots next. After a failed switch, the profile is ahead of the loader.
+pub(crate) fn next_system(machine: &Machine, active: &Plan) -> Result<Generation> {
+    let staged = match &active.gate {
+        Some(settings) => BootLoader::of(machine, settings).staged()?,
+        None => None,
+    };
+    let staged = staged.map(|entry| nixos::generation_of(machine, &entry.system));
+    (staged.or_else(|| nixos::profile(machine))).map_or_else(|| nixos::booted(machine), Ok)
+}
+
+pub(crate) fn plan_of(machine: &Machine, system: &Path) -> Result<Plan> {
+    state::read_plan(
+        &machine
+            .path(system)
+            .join(state::DECLARED_PLAN.trim_start_matches('/')),
+    )
+}
+
+impl Status {
+    pub fn of(machine: &Machine) -> Result<Self> {
+        let state = RunState::of(machine);
+        let active = state.require_active_plan()?;
+        let booted = nixos::booted(machine)?;
+        let next = next_system(machine, &active)?;
+        let (mut gate, mut last_good) = (None, None);
+        if let Some(settings) = &active.gate {
+            gate = state.gate()?.or(Some(GateState {
+                state: Outcome::OnTrial,
+                detail: "the gate has not started yet".into(),
+            }));
+            let entry = BootLoader::of(machine, settings).last_good()?;
+            last_good = entry.map(|entry| nixos::generation_of(machine, &entry.system));
+        }
+        let summarise = |(name, guest): (&String, &Guest)| {
+            let running = Qemu::find(machine, name)?.is_some();
+            let status = running.then(|| client::status(guest).ok()).flatten();
+            let ends = ExitCounts::of(machine, name);
+            let has_failed =
+                || nixos::systemctl(&["is-failed", "--quiet", &unit_name(name)]).is_ok();
+            Ok(GuestSummary {
+                name: name.clone(),
+                running,
+                given_up: !running && has_failed(),
+                remark: ends.remark(),
+                unasked_ends: ends.unasked,
+                last_unasked_end: ends.last_unasked,
+                answers: status.is_some(),
+                released: status.map(|it| it.released),
+            })
+        };
+        let next_plan = plan_of(machine, &next.system).ok();
+        Ok(Self {
+            pending: next_plan
+                .map(|plan| Diff::between(&active, &plan))
+                .transpose()?,
+            staged: Some(next).filter(|next| next.system != booted.system),
+            booted,
+            last_good,
+            stage: active.boot.stage,
+            gate,
+            last_trial: History::read(machine).trials.pop(),
+            guests: active.guests.iter().map(summarise).collect::<Result<_>>()?,
+            emulated: cpuinfo::is_emulated(machine).ok(),
+        })
+    }
+
+    /// Waits until the system is in service or rejected, or `timeout` has run out.
+    pub fn once_settled(machine: &Machine, timeout: Duration) -> Result<Self> {
+        const PAUSE: Duration = Duration::from_secs(2);
+        let (started, state) = (Instant::now(), RunState::of(machine));
+        while started.elapsed() < timeout {
+            // A question to a guest on trial would be in its measurement.
+            let is_decided = match (state.active_plan()?, state.gate()?) {
+                (None, _) => false,
+                (Some(plan), None) => plan.gate.is_none(),
+                (_, Some(gate)) => gate.state != Outcome::OnTrial,
+            };
+            if is_decided {
+                let status = Self::of(machine)?;
+                if status.is_in_service() || !status.is_kept() {
+                    return Ok(status);
+                }
+            }
+            std::thread::sleep(PAUSE.min(timeout));
+        }
+        Self::of(machine)
+    }
+
+    /// A machine that went back is in service too, so that alone must not start the next wave.
+    pub fn why_not_updated(&self, expected: Option<&Path>) -> Option<String> {
+        if let Some(expected) = expected {
+            let (booted, wanted) = (self.booted.system.display(), expected.display());
+            return (self.booted.system != expected)
+                .then(|| format!("the booted system is {booted}, not {wanted}"));
+        }
+        if let Some(staged) = &self.staged {
+            return Some(format!("{staged} is staged and not booted; reboot"));
+        }
+        let trial = (self.last_trial.as_ref()).filter(|it| it.fell_back_to.is_some())?;
+        Some(format!(
+            "the last update, {}, was rolled back; 'takt history' says why",
+            trial.generation
+        ))
+    }
+
+    fn is_kept(&self) -> bool {
+        self.stage.is_none() && (self.gate.as_ref()).is_none_or(|it| it.state == Outcome::Kept)
+    }
+
+    pub fn is_in_service(&self) -> bool {
+        self.is_kept() && self.guests.iter().all(|it| it.running && it.answers)
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut row = |label: &str, text: &str| writeln!(out, "{label:<12}{}", printable(text));
+        let or_none =
+            |it: &Option<Generation>| it.as_ref().map_or("none".into(), ToString::to_string);
+        row("Booted", &self.booted.to_string())?;
+        if let Some(stage) = self.stage {
+            row("Stage", &format!("{stage}: for measuring only"))?;
+        }
+        row("Staged", &or_none(&self.staged))?;
+        for change in self.pending.iter().flat_map(|diff| &diff.changes) {
+            row("", &change.to_string())?;
+        }
+        row("Last good", &or_none(&self.last_good))?;
+        let gate = self
+            .gate
+            .as_ref()
+            .map(|gate| format!("{}: {}", gate.state, gate.detail));
+        row("Gate", gate.as_deref().unwrap_or("off"))?;
+        if let Some(trial) = self
+            .last_trial
+            .as_ref()
+            .filter(|it| it.fell_back_to.is_some())
+        {
+            let Trial {
+                generation,
+                verdict,
+                reasons,
+                ..
+            } = trial;
+            row(
+                "Rolled back",
+                &format!("{generation} was {verdict}: {}", reasons.join("; ")),
+            )?;
+        }
+        for guest in &self.guests {
+            let state = match (guest.running, guest.released) {
+                (false, _) if guest.given_up => {
+                    "down, and not restarted any more; 'takt audit' says why, and 'takt guest restart' tries again"
+                }
+                (false, _) => "not running; 'takt audit' says why",
+                (true, None) => "running, but its agent does not answer",
+                (true, Some(false)) => "running; its control services are held",
+                (true, Some(true)) => "running; its control services are released",
+            };
+            row("Guest", &format!("{}: {state}{}", guest.name, guest.remark))?;
+        }
+        if self.emulated == Some(true) {
+            writeln!(out, "{EMULATED}")?;
+        }
+        Ok(())
+    }
+}
