@@ -24,7 +24,7 @@
     let
       system = "x86_64-linux";
       pkgs = nixpkgs.legacyPackages.${system}.extend self.overlays.default;
-      forgetful = import ./modules/lib/forgetful.nix { inherit (nixpkgs) lib; };
+      forgetful = import ./modules/flake-lib/forgetful.nix { inherit (nixpkgs) lib; };
       isoOf =
         modules:
         forgetful (
@@ -69,9 +69,9 @@
         robot = ./guests/robot;
       };
 
-      lib = import ./modules/lib/outputs.nix { inherit self nixpkgs; };
+      lib = import ./modules/flake-lib { inherit self nixpkgs; };
 
-      # `nix flake check` goes in this order. It frees the checks' systems, but keeps the hosts.
+      # `nix flake check` goes in this order. It frees the checks' systems, but keeps the hosts, so those come last.
       checks.${system} = import ./checks {
         inherit self pkgs isoOf;
         inherit (nixpkgs) lib;
@@ -104,8 +104,8 @@
       };
 
       templates = {
-        default = template ./templates/default "A real-time host with one Xenomai guest";
-        fleet = template ./templates/fleet "Three such hosts, for Colmena and nixos-rebuild";
+        default = template ./hosts/templates/default "A real-time host with one Xenomai guest";
+        fleet = template ./hosts/templates/fleet "Three such hosts, for Colmena and nixos-rebuild";
       };
 
       devShells.${system} = {

@@ -1,6 +1,6 @@
 # For `promtool test rules`. Each case lists ALL that fires, so it also shows what stays quiet.
 rule_files:
-  - ../../modules/host/watching/alerts.yml
+  - ../../modules/host/monitoring/alerts.yml
 evaluation_interval: 1m
 
 tests:

@@ -9,13 +9,13 @@ let
     root = ../..;
     fileset = lib.fileset.unions [
       ./cases.yml
-      ../../modules/host/watching/alerts.yml
+      ../../modules/host/monitoring/alerts.yml
     ];
   };
 in
 runCommand "takt-alerts" { nativeBuildInputs = [ prometheus.cli ]; } ''
   cd ${source}
-  promtool check rules --lint-fatal modules/host/watching/alerts.yml
+  promtool check rules --lint-fatal modules/host/monitoring/alerts.yml
   promtool test rules checks/alerts/cases.yml
   touch $out
 ''

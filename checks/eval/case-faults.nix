@@ -9,9 +9,9 @@
 let
   cases = lib.foldl lib.recursiveUpdate { } (
     map (file: import file { inherit lib; }) [
-      ./cases.nix
-      ./guest-cases.nix
-      ./robot-cases.nix
+      ./cases/machine.nix
+      ./cases/guests.nix
+      ./cases/robot.nix
     ]
   );
 

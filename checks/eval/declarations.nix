@@ -17,7 +17,7 @@ pkgs.runCommand "takt-declarations"
     passthru = {
       faultsFrom = first: lib.concatLines (lib.concatLists (lib.sublist first casesPerProcess faults));
       # checks/eval/goldens.py reads this.
-      goldenData = import ./golden-data.nix { inherit self lib; };
+      goldenData = import ./golden-data.nix { inherit self lib pkgs; };
     };
   }
   ''

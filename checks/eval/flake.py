@@ -1,6 +1,5 @@
 """Running Nix on a copy of the checkout."""
 
-import hashlib
 import json
 import os
 import shutil
@@ -31,14 +30,6 @@ def source_files() -> list[str]:
     """What git tracks or would track: a flake in a checkout sees only the first."""
     listing = run("git", "ls-files", "-z", "-co", "--exclude-standard", cwd=CHECKOUT).stdout
     return sorted({name for name in listing.split("\0") if (CHECKOUT / name).is_file()})
-
-
-def digest_of_nix_sources() -> str:
-    digest = hashlib.sha256()
-    for name in source_files():
-        if name.endswith(".nix") or name == "flake.lock" or name.startswith(("hosts/", "guests/")):
-            digest.update(f"{name}\0".encode() + (CHECKOUT / name).read_bytes() + b"\0")
-    return digest.hexdigest()
 
 
 def locked_input(name: str) -> dict[str, str]:
@@ -86,11 +77,13 @@ class Flake:
         local = os.environ.get("TAKT_NIXPKGS")
         return cls(folder, {"nixpkgs": f"path:{local}"} if local else {})
 
+    def override_flags(self) -> list[str]:
+        return [word for pair in self.overrides.items() for word in ("--override-input", *pair)]
+
     def evaluate(self, attribute: str, apply: str = "value: value") -> Any:
         """A warning of a module or a package is an error: users would see it."""
         flags = ["--json", "--no-write-lock-file", "--no-allow-import-from-derivation"]
-        for name, reference in self.overrides.items():
-            flags += ["--override-input", name, reference]
+        flags += self.override_flags()
         done = run("nix", "eval", *flags, f"path:{self.folder}#{attribute}", "--apply", apply)
         if "evaluation warning" in done.stderr or "trace:" in done.stderr:
             raise CommandFailed(done.stderr)

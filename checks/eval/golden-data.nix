@@ -1,15 +1,20 @@
 # What each test host generates, by the name of its file in checks/golden/, and the pages of docs/.
-{ self, lib }:
+{
+  self,
+  lib,
+  pkgs,
+}:
 
 let
-  generations = import ../../hosts/testbench/generations.nix { inherit lib; };
+  generations = import ../hosts/testbench/generations.nix { inherit lib; };
   testbench =
     modules:
     lib.nixosSystem {
       modules = modules ++ [
         self.nixosModules.host
-        ../../hosts/testbench
+        ../hosts/testbench
         { nixpkgs.hostPlatform = "x86_64-linux"; }
+        (import ../shared-pkgs.nix pkgs)
       ];
     };
   changed =
@@ -26,10 +31,10 @@ let
   }
   // lib.mapAttrs' (file: _: {
     name = "variants/${lib.removeSuffix ".nix" file}";
-    value = testbench [ ../../hosts/testbench/variants/${file} ];
-  }) (builtins.readDir ../../hosts/testbench/variants)
+    value = testbench [ ../hosts/testbench/variants/${file} ];
+  }) (builtins.readDir ../hosts/testbench/variants)
   // prefixed "generations" (lib.mapAttrs (_: changed) generations.changes)
-  // prefixed "tour" (withStages (testbench [ ../../hosts/testbench/tour.nix ]));
+  // prefixed "tour" (withStages (testbench [ ../hosts/testbench/tour.nix ]));
 
   withStages =
     host:
@@ -119,10 +124,43 @@ let
       # The QEMU arguments are in a script of these derivations.
       runners = lib.mapAttrs (_: it: it.drvPath) config.takt.runners;
     };
+
+  # Only a plan, and the findings that the table promises for it.
+  withEveryTuning =
+    vendor: unfit:
+    let
+      table = import ../../modules/host/tuning/table { inherit config lib; };
+      turnedOn = lib.filterAttrs (_: it: it.default == it.off && !it ? presets) (
+        removeAttrs table.all unfit
+      );
+      inherit
+        (testbench [
+          {
+            takt.machine.vendor = lib.mkForce vendor;
+            takt.tuning = lib.mapAttrs (_: it: lib.mkDefault (it.example or true)) turnedOn;
+          }
+        ])
+        config
+        ;
+    in
+    {
+      files = {
+        "plan.json" = builtins.toJSON config.takt.plan;
+        own-parameters = lib.concatLines config.takt.kernelParameters;
+        findings = lib.concatLines (lib.concatMap (it: it.findings) (lib.attrValues table.active));
+      };
+      runners = { };
+    };
 in
 {
-  hosts = lib.mapAttrs (_: host: dataOf host.config) hosts;
-  pages = import ./manual {
+  hosts = lib.mapAttrs (_: host: dataOf host.config) hosts // {
+    "every-tuning/intel" = withEveryTuning "intel" [ "hostBandwidthGBps" ];
+    "every-tuning/amd" = withEveryTuning "amd" [
+      "hostBandwidthPercent"
+      "pinUncore"
+    ];
+  };
+  pages = import ../manual {
     inherit lib;
     host = hosts.plantpc;
   };

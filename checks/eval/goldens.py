@@ -15,15 +15,12 @@ from .flake import (
     SYSTEM,
     CommandFailed,
     Flake,
-    digest_of_nix_sources,
-    missing_inputs,
     texts_in_closure,
 )
 
 GOLDEN = CHECKOUT / "checks/golden"
 DATA = f"checks.{SYSTEM}.declarations.goldenData"
 DOCS = CHECKOUT / "docs"
-DIGEST_FILE = "nix-sources.sha256"
 
 
 def normalise(text: str) -> str:
@@ -40,10 +37,10 @@ def qemu_arguments(guest: str, runner: str) -> str:
 
 
 def evaluate_hosts(flake: Flake) -> dict[str, Any]:
-    """A few at a time: Nix keeps each system's 600 MB until it exits."""
+    """A few at a time: Nix keeps each system's 300 MB until it exits."""
     hosts = {}
     all_names = flake.evaluate(f"{DATA}.hosts", "builtins.attrNames")
-    for names in itertools.batched(all_names, 5, strict=False):
+    for names in itertools.batched(all_names, 10, strict=False):
         wanted = " ".join(f'"{name}" = null;' for name in names)
         hosts |= flake.evaluate(f"{DATA}.hosts", f"builtins.intersectAttrs {{ {wanted} }}")
     return hosts
@@ -51,7 +48,7 @@ def evaluate_hosts(flake: Flake) -> dict[str, Any]:
 
 def generate(flake: Flake) -> tuple[dict[str, str], dict[str, str]]:
     """The goldens and the pages, each by its name."""
-    goldens = {DIGEST_FILE: digest_of_nix_sources() + "\n"}
+    goldens: dict[str, str] = {}
     for host, data in evaluate_hosts(flake).items():
         files = data["files"]
         for name in filter(lambda name: name.endswith(".json"), files):
@@ -75,15 +72,12 @@ def committed() -> dict[str, str]:
 
 
 def main() -> None:
-    if missing := missing_inputs():
-        sys.exit(f"Cannot evaluate without {', '.join(missing)}; see docs/testing.md.")
     with tempfile.TemporaryDirectory() as scratch:
         goldens, pages = generate(Flake.copy_of_checkout(Path(scratch)))
     for name, text in pages.items():
         (DOCS / name).write_text(text)
     shutil.rmtree(GOLDEN, ignore_errors=True)
-    # The digest goes last, so that a half-written folder never looks current.
-    for name in sorted(goldens, key=lambda name: name == DIGEST_FILE):
+    for name in goldens:
         (GOLDEN / name).parent.mkdir(parents=True, exist_ok=True)
         (GOLDEN / name).write_text(goldens[name])
     print(f"Wrote {len(goldens)} files in {GOLDEN}, and {' and '.join(pages)} in {DOCS}")

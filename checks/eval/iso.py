@@ -17,6 +17,6 @@ def on_plantpc(flake: Flake, expression: str) -> Any:
           changed = module: (host.extendModules {{ modules = [ module ]; }}).config;
           live = module: (changed module).system.build.images.iso.passthru.config;
           safe = config: config.specialisation.safe.configuration;
-          tunings = (live {{ }}).takt.installer.flake + "/modules/host/tunings";
+          tunings = (live {{ }}).takt.installer.flake + "/modules/host/tuning/table";
         in {expression}""",
     )

@@ -88,7 +88,7 @@ def test_the_kit_ends_at_a_new_package(flake, image):
 def test_each_option_that_takt_names_can_be_changed_offline_or_it_says_so():
     """This needs no flake input. The changes above stand for all of takt.tuning."""
     offline = " ".join(OFFLINE_CHANGES.values()).replace("takt.guests.plc.", "takt.guests.NAME.")
-    sources = "".join(it.read_text() for it in CHECKOUT.glob("pkgs/takt/src/**/*.rs"))
+    sources = "".join(it.read_text() for it in CHECKOUT.glob("pkgs/takt/**/src/**/*.rs"))
     string = r"""(?s)//[^\n]*|'\\?"'|r#"(.*?)"#|"((?:[^"\\]|\\.)*)\""""
     option = (
         r"(?<![\w.{])(?:takt\.(?:gate|guests|machine|metrics|stages|storage)"

@@ -1,10 +1,8 @@
 """Every output evaluates to a derivation, and what its build would check is checked."""
 
 import json
-import os
 import re
 import shutil
-import tempfile
 from pathlib import Path
 
 import pytest
@@ -12,7 +10,6 @@ import pytest
 from .flake import CHECKOUT, SYSTEM, attributes_of, graph_of, input_path, run, texts_in_closure
 
 PLANTPC = "nixosConfigurations.plantpc.config.system.build"
-NOBODY = "65534"
 RELEASED_CHECKS = """accept alerts benchmark declarations guests inspect install irq-response
     iso-bios iso-install iso-uefi iso-wrong-pc lint metrics pinning plantpc plantpc-boots robot
     rollback stage takt trace tunings vfio vfio-no-iommu vfio-no-remapping vfio-twins"""
@@ -38,9 +35,7 @@ def derivation(flake, attribute):
 
 def test_the_lock_file_fits_the_inputs(flake):
     # With nixpkgs overridden, that is the one change that Nix may want to make.
-    flags = [
-        word for name, it in flake.overrides.items() for word in ("--override-input", name, it)
-    ]
+    flags = flake.override_flags()
     shown = run(
         "nix", "flake", "metadata", "--json", "--no-write-lock-file", *flags, f"path:{flake.folder}"
     )
@@ -89,7 +84,8 @@ def test_plantpc_has_no_password_and_no_gui(flake):
       services.openssh.settings.PasswordAuthentication
       services.openssh.settings.KbdInteractiveAuthentication
     ]"""
-    assert not any(flake.evaluate("nixosConfigurations.plantpc.config", query))
+    # An empty password is one, too.
+    assert flake.evaluate("nixosConfigurations.plantpc.config", query) == [None] * 5 + [False] * 3
 
 
 def test_the_cobalt_guests_initrd_asks_only_for_what_its_kernel_has(flake):
@@ -108,6 +104,13 @@ def test_the_cobalt_guests_initrd_asks_only_for_what_its_kernel_has(flake):
         if guest["options"].get(OPTION_OF_MODULE.get(module)) not in ("y", "m")
     ]
     assert guest["modules"] and not missing
+
+
+def test_a_guest_gets_only_the_agent(flake):
+    query = """guest: map (it: it.serviceConfig.ExecStart)
+      (with guest.systemd.services; [ takt-agent takt-released ])"""
+    guest = "nixosConfigurations.plantpc.config.microvm.vms.plc.config.config"
+    assert all("-takt-agent-" in it for it in flake.evaluate(guest, query))
 
 
 def test_rtla_is_built_without_link_time_optimisation(flake):
@@ -158,14 +161,6 @@ def test_every_released_check_is_there_and_scenarios_share_a_machine(checks):
     assert checks["tunings"] == checks["vfio"] != checks["vfio-twins"]
 
 
-def test_every_declaration_is_refused_or_accepted_as_its_case_says(checks, tmp_path):
-    """The builder evaluates them, so this runs its script."""
-    check = checks["declarations"]
-    script = attributes_of(graph_of(check)[check])["buildCommand"]
-    run("env", "out=faults", "bash", "-euo", "pipefail", "-c", script, cwd=tmp_path)
-    assert (tmp_path / "faults").read_text() == ""
-
-
 def test_the_nixos_tests_take_turns_and_their_scripts_pass_the_drivers_checks(checks, tmp_path):
     library = input_path("nixpkgs") / "nixos/lib"
     scripts = []
@@ -189,25 +184,3 @@ def test_the_nixos_tests_take_turns_and_their_scripts_pass_the_drivers_checks(ch
         cwd=tmp_path,
     )
     run("ruff", "check", "--isolated", "--no-cache", "--select", "F", *scripts)
-
-
-def test_the_package_tests_pass_as_nix_would_run_them(flake):
-    """Offline, not as root, and with nothing but the package's own source."""
-    source = flake.evaluate(f"packages.{SYSTEM}.takt", 'package: "${package.src}"')
-    with tempfile.TemporaryDirectory() as scratch:
-        build = Path(scratch, "source")
-        run("cp", "-r", "--no-preserve=mode", source, build)
-        vendoring = run("cargo", "vendor", "--locked", f"{scratch}/vendor", cwd=build).stdout
-        Path(scratch, "config.toml").write_text(vendoring)
-        command = ["env", "-i", f"PATH={os.environ['PATH']}", f"CARGO_HOME={scratch}"]
-        command += ["CARGO_PROFILE_TEST_DEBUG=false", "cargo", "test", "--locked", "--offline"]
-        if os.geteuid() == 0:
-            run("chown", "-R", f"{NOBODY}:{NOBODY}", scratch)
-            command = [
-                "setpriv",
-                f"--reuid={NOBODY}",
-                f"--regid={NOBODY}",
-                "--clear-groups",
-                *command,
-            ]
-        assert "test result: ok" in run(*command, cwd=build).stdout

@@ -28,6 +28,9 @@ def project(flake, folder, template):
 
 def test_the_default_template_gives_an_iso_that_installs_its_host(flake, tmp_path):
     own = project(flake, tmp_path, "default")
+    with pytest.raises(CommandFailed, match="source has no flake.lock"):
+        own.evaluate(f"packages.{SYSTEM}.iso", "it: it.drvPath")
+    run("nix", "flake", "lock", *own.override_flags(), cwd=tmp_path)
     query = """packages: with packages.iso; {
       inherit drvPath;
       inherit (passthru.config.takt.installer) host;

@@ -62,7 +62,6 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="make rig S=", description=__doc__)
     parser.add_argument("scenarios", nargs="*", choices=known, help="default: all")
     parser.add_argument("--quick", action="store_true", help="those that 'make test' has time for")
-    parser.add_argument("--without", nargs="+", choices=known, default=[], metavar="SCENARIO")
     parser.add_argument("--list-long", action="store_true", help="name the others")
     arguments = parser.parse_args()
     # vfio also names vfio-twins, which needs another machine.
@@ -73,7 +72,6 @@ def main() -> int:
         return 0
     if arguments.quick:
         chosen = QUICK
-    chosen = [it for it in chosen if it not in arguments.without]
     passed = 0
     for group in groups():
         if not (due := [scenario for scenario in group.scenarios if scenario in chosen]):

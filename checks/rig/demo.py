@@ -5,7 +5,7 @@ import sys
 from .plant import plant, step
 from .system import System
 
-BENCHMARK = "takt bench --duration 30s --load cpu,cache,memory,disk,network"
+BENCHMARK = "takt bench --duration 30s --histogram-us 20000 --load cpu,cache,memory,disk,network"
 
 
 def main() -> int:

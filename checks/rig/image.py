@@ -1,6 +1,8 @@
 """The plant PC's disk."""
 
 import json
+import os
+import shutil
 import subprocess
 import tarfile
 from pathlib import Path
@@ -28,16 +30,13 @@ NEEDED_GENERATORS = ("bless-boot-generator", "fstab-generator")
 
 
 def build_takt() -> Path:
-    command = [
-        "cargo",
-        "build",
-        "--release",
-        "--locked",
-        "--message-format=json-render-diagnostics",
-    ]
-    output = subprocess.run(command, cwd=CRATE, stdout=subprocess.PIPE, check=True).stdout
-    messages = [json.loads(line) for line in output.splitlines()]
-    return next(Path(it["executable"]) for it in messages if it.get("executable"))
+    """The guests' program lies beside it, as takt-agent."""
+    command = ["cargo", "build", "--release", "--locked", "--quiet", "--package=takt"]
+    takt = Path(os.environ["CARGO_TARGET_DIR"], "release/takt")
+    subprocess.run([*command, "--no-default-features"], cwd=CRATE, check=True)
+    shutil.copy(takt, takt.with_name("takt-agent"))
+    subprocess.run(command, cwd=CRATE, check=True)
+    return takt
 
 
 def glue(takt: Path) -> Tree:

@@ -8,7 +8,7 @@ import subprocess
 import time
 from pathlib import Path
 
-HARDWARE = Path(__file__).resolve().parents[2] / "hosts/testbench/qemu.json"
+HARDWARE = Path(__file__).resolve().parents[2] / "checks/hosts/testbench/qemu.json"
 # The driver's default. No test gates on time; this only ends one that hangs.
 PATIENCE_S = 900
 LIFETIME_S = 1800

@@ -40,7 +40,8 @@ def step(title: str) -> Iterator[None]:
 
 @contextmanager
 def plant(*systems: System) -> Iterator[Machine]:
-    takt = image.build_takt()
+    with step("Compiling takt, which takes minutes the first time"):
+        takt = image.build_takt()
     with (CACHE / "rig.lock").open("w") as lock, tempfile.TemporaryDirectory(dir=CACHE) as scratch:
         with step("Building the emulated plant PC's disk"):
             fcntl.flock(lock, fcntl.LOCK_EX)

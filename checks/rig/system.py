@@ -11,7 +11,7 @@ from . import boot_menu, debian, programs, uefi, vendor_image
 from .archive import Tree
 
 GOLDEN = Path(__file__).resolve().parents[1] / "golden"
-EXTRA_HARDWARE = GOLDEN.parents[1] / "hosts/testbench/hardware"
+EXTRA_HARDWARE = GOLDEN.parents[1] / "checks/hosts/testbench/hardware"
 SHARE_MODULES = ["9p", "9pnet_virtio"]
 GUEST_MODULES = ["virtio_pci", "vmw_vsock_virtio_transport", "e1000e"]
 # Debian's VFIO lacks the no-IOMMU mode of nixpkgs', so a guest with a doorbell gets an IOMMU.
@@ -62,7 +62,7 @@ def guest_initramfs(golden: dict[str, str], takt: Path) -> bytes:
     has_shares = "-fsdev" in golden["qemu-arguments"]
     modules = GUEST_MODULES + SHARE_MODULES * has_shares + IOMMU_MODULES * has_doorbell(golden)
     tree = debian.initramfs("guest-init", modules)
-    tree.add_program("/bin/takt", takt)
+    tree.add_program("/bin/takt", takt.with_name("takt-agent"))
     for program in GUEST_PROGRAMS:
         tree.add_program(f"/bin/{program}", Path("/usr/bin", program))
     units = under("units/", golden)

@@ -1,4 +1,4 @@
-"""Systems as a vendor ships them, for hosts/testbench/variants/images.nix: Debian's kernel,
+"""Systems as a vendor ships them, for checks/hosts/testbench/variants/images.nix: Debian's kernel,
 and an ext4 root with BusyBox' init and login."""
 
 import subprocess

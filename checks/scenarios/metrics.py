@@ -4,7 +4,7 @@ boot()
 # A NixOS guest answers before it has its card up.
 wait_for_interrupts("plc")
 
-# What takt.metrics.exporter.enable gives; checks/eval/watching-cases.nix holds the two together.
+# What takt.metrics.exporter.enable gives; checks/eval/cases/monitoring.nix holds the two together.
 EXPORTER_FLAGS = [
     "--collector.disable-defaults",
     "--collector.textfile.directory=/run/takt/metrics",

@@ -9,8 +9,8 @@ lib.nixosSystem {
   modules = [
     self.nixosModules.host
     self.nixosModules.appliance
-    ../../hosts/testbench
-    (import ../../hosts/testbench/generations.nix { inherit lib; }).good
+    ../hosts/testbench
+    (import ../hosts/testbench/generations.nix { inherit lib; }).good
     "${self.inputs.nixpkgs}/nixos/modules/testing/test-instrumentation.nix"
     ./instrumented.nix
     {

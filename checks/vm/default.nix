@@ -8,14 +8,14 @@
 let
   inherit (pkgs) lib;
   optionsIn = file: map (lib.concatStringsSep " ") (lib.importJSON file);
-  hardware = optionsIn ../../hosts/testbench/qemu.json;
+  hardware = optionsIn ../hosts/testbench/qemu.json;
   script =
     names:
     lib.concatMapStringsSep "\n" (name: builtins.readFile ../scenarios/${name}.py) (
       [ "helpers" ] ++ names
     );
 
-  test = import ../../modules/lib/emulated-test.nix {
+  test = import ../../modules/flake-lib/emulated-test.nix {
     inherit pkgs;
     runTest =
       module:
@@ -32,7 +32,7 @@ let
     {
       imports = [
         self.nixosModules.host
-        ../../hosts/testbench
+        ../hosts/testbench
         ./instrumented.nix
       ];
       virtualisation = {
@@ -69,13 +69,13 @@ let
   directBootTest =
     host: names:
     let
-      extraHardware = ../../hosts/testbench/hardware/${baseNameOf host}.json;
+      extraHardware = ../hosts/testbench/hardware/${baseNameOf host}.json;
     in
     test (baseNameOf host) {
       nodes.machine =
         { config, ... }:
         {
-          imports = [ testbench ] ++ lib.optional (host != "testbench") ../../hosts/testbench/${host}.nix;
+          imports = [ testbench ] ++ lib.optional (host != "testbench") ../hosts/testbench/${host}.nix;
           virtualisation.qemu.options = lib.mkAfter (
             [ "-smp ${toString config.virtualisation.cores}" ]
             ++ lib.optionals (lib.pathExists extraHardware) (optionsIn extraHardware)

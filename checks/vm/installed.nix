@@ -7,7 +7,7 @@
 }:
 
 let
-  generations = import ../../hosts/testbench/generations.nix { inherit lib; };
+  generations = import ../hosts/testbench/generations.nix { inherit lib; };
   installed = "offline";
   others = removeAttrs generations.changes [ installed ] // {
     good = { };
@@ -22,7 +22,7 @@ in
   options.generation = lib.mkOption {
     type = lib.types.str;
     default = installed;
-    description = "Which system of hosts/testbench/generations.nix this is.";
+    description = "Which system of checks/hosts/testbench/generations.nix this is.";
   };
 
   config = lib.mkMerge (

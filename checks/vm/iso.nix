@@ -20,7 +20,7 @@ let
   isoWith =
     module:
     isoOf [
-      ../../hosts/testbench
+      ../hosts/testbench
       self.nixosModules.appliance
       (import ../shared-pkgs.nix pkgs)
       driven
@@ -32,7 +32,7 @@ let
     isoImage.showConfiguration = false;
     specialisation.safe.configuration = {
       imports = [ driven ];
-      # It inherits nothing from modules/emulated.nix.
+      # It inherits nothing from modules/flake-lib/emulated.nix.
       boot.kernelParams = [ "no_timer_check" ];
     };
     takt.installer = {

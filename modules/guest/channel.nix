@@ -10,7 +10,7 @@
 
 let
   inherit (taktGuest) channel;
-  isCobalt = taktGuest.flavor == "cobalt";
+  isCobalt = taktGuest.traits.core == "cobalt";
 
   responder = pkgs.takt-doorbell.override {
     cobalt = if isCobalt then xenomai else null;

@@ -8,7 +8,7 @@
       serviceConfig = {
         Type = "oneshot";
         RemainAfterExit = true;
-        ExecStart = "${lib.getExe taktGuest.package} await-release";
+        ExecStart = "${taktGuest.agent} await-release";
       };
     };
   }

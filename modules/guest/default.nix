@@ -32,7 +32,7 @@
         pkgs.trace-cmd
       ];
       serviceConfig = {
-        ExecStart = "${lib.getExe taktGuest.package} agent";
+        ExecStart = "${taktGuest.agent} agent";
         Restart = "always";
         RestartSec = 1;
       };

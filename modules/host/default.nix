@@ -7,21 +7,23 @@
 }:
 
 {
+  # Their order and depth decide the order of the kernel parameters, and a new order takes a reboot.
   imports = [
-    ./assertions.nix
+    ./machine/assertions.nix
     ./data.nix
-    ./gate.nix
-    ./gate-units.nix
+    ./gate/options.nix
+    ./gate/units.nix
     ./guests
-    ./kernel.nix
-    ./layout.nix
-    ./machine.nix
+    ./tuning/kernel.nix
+    ./machine/layout.nix
+    ./machine/options.nix
     ./plan.nix
-    ./rivals.nix
-    ./stages.nix
+    ./tuning/conflicts.nix
+    ./stages
     ./tools.nix
-    ./tuning.nix
-    ./watching
+    ./tuning/options.nix
+    ./tuning/units.nix
+    ./monitoring
   ];
 
   options.takt = {

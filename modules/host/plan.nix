@@ -1,4 +1,4 @@
-# plan.json: all that Nix decided, for takt. pkgs/takt/src/model/plan.rs reads it.
+# plan.json: all that Nix decided, for takt. pkgs/takt/crates/model/src/plan.rs reads it.
 {
   config,
   lib,
@@ -10,6 +10,11 @@ let
   cfg = config.takt;
   inherit (cfg) layout;
   withoutNulls = lib.filterAttrs (_: value: value != null);
+  asData = import ./tuning/as-data.nix {
+    inherit lib;
+    tunings = (import ./tuning/table { inherit config lib; }).active;
+    values = cfg.tuning;
+  };
 
   gate = with config.boot.loader; {
     inherit (cfg.gate) loads tries;
@@ -46,7 +51,7 @@ let
   plan = {
     format = "takt-plan";
     version = 1;
-    boot = {
+    boot = asData.boot // {
       inherit (cfg.machine) vendor;
       isolated_cpus = layout.isolatedCpus;
       housekeeping_cpus = layout.housekeepingCpus;
@@ -59,7 +64,7 @@ let
       worker_budget_us = cfg.tuning.workerBudgetUs;
       inherit (cfg) stage;
     };
-    inherit live;
+    live = live // asData.live;
     guests = import ./guests/plan.nix { inherit config lib; };
     gate = if cfg.gate.enable then gate else null;
     programs = {
@@ -89,7 +94,7 @@ in
     planFile = internal "The plan in the Nix store.";
   };
 
-  config = lib.mkIf cfg.isSound {
+  config = lib.mkIf cfg.isValid {
     takt = { inherit plan planFile; };
     environment.etc."takt/plan.json".source = planFile;
   };

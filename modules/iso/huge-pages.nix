@@ -5,7 +5,7 @@
 let
   cfg = config.takt;
   isSmall = guest: guest.hasHugePages && guest.pageSize == "2M";
-  guests = lib.optionals cfg.isSound (lib.filter isSmall (lib.attrValues cfg.layout.guests));
+  guests = lib.optionals cfg.isValid (lib.filter isSmall (lib.attrValues cfg.layout.guests));
 
   # The count follows the size.
   withoutSmallPool =

@@ -152,7 +152,11 @@ in
 
     warnings =
       lib.optional ((builtins.readDir cfg.flake.outPath) ? result)
-        "The flake's source holds ./result, so each build changes it and compresses the image again. Run 'git init && git add .' in its folder.";
+        "The flake's source holds ./result, so each build changes it and compresses the image again. Run 'git init && git add .' in its folder."
+      # The build that writes the lock file has read the source before that.
+      ++
+        lib.optional (!builtins.pathExists "${cfg.flake.outPath}/flake.lock")
+          "The flake's source has no flake.lock, so the installed machine could not rebuild without a network. Run 'nix flake lock && git add .' in its folder, and build again.";
 
     system.build.taktRebuildKit = kit;
     environment.etc."takt/installer.json" = lib.mkIf isDeclared { text = builtins.toJSON payload; };

@@ -57,7 +57,7 @@ let
         text = lib.concatLines (lib.attrValues config.system.preSwitchChecks);
       })
     ]
-    ++ lib.optional config.takt.isSound config.takt.planFile
+    ++ lib.optional config.takt.isValid config.takt.planFile
     ++
       lib.optional config.boot.initrd.systemd.enable
         config.boot.initrd.systemd.contents."/etc/systemd/system".source

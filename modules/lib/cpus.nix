@@ -1,4 +1,4 @@
-# CPU lists in the kernel's syntax (lib/bitmap-str.c). pkgs/takt/src/model/cpu_set.rs reads the same.
+# CPU lists in the kernel's syntax (lib/bitmap-str.c). pkgs/takt/crates/model/src/cpu_set.rs reads the same.
 { lib }:
 
 let

@@ -7,7 +7,7 @@ let
   bridges = lib.intersectLists used (lib.attrNames config.networking.bridges);
 in
 {
-  config = lib.mkIf (cfg.isSound && bridges != [ ]) {
+  config = lib.mkIf (cfg.isValid && bridges != [ ]) {
     # The first file that matches wins, so any of the user's own for a bridge comes before this one.
     systemd.network.networks."zz-takt-bridges" = {
       matchConfig.Name = bridges;

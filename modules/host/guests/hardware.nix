@@ -83,7 +83,7 @@ let
   ];
   shares = lib.attrValues guest.shares;
 
-  # pkgs/takt/src/channel/server.rs listens there, and decides the memory's size.
+  # pkgs/takt/crates/channel/src/server.rs listens there, and decides the memory's size.
   sharedMemory = device: [
     "-chardev"
     "socket,id=takt-${device},path=${guest.channelFolder}/${device}-qemu.sock"

@@ -29,7 +29,7 @@ in
 
   # A lease from the fieldbus would make a card look like the host's. Without a named management
   # port, that look is all that protects the real one from a wrong address.
-  config.systemd.network.networks = lib.mkIf (cfg.isSound && management != null && cards != [ ]) {
+  config.systemd.network.networks = lib.mkIf (cfg.isValid && management != null && cards != [ ]) {
     # After the ports that NixOS' options and most users configure, and before DHCP on all others.
     "98-takt-cards" = {
       matchConfig = {

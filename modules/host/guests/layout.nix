@@ -37,6 +37,8 @@ lib.mapAttrs (
   // rec {
     inherit name declared;
     isImage = declared.flavor == "image";
+    # Its row in the table of flavors. An image has none.
+    traits = (import ../../guest/flavors).${declared.flavor} or null;
     cpus = parseCpus declared.cpus;
     # Null when it is no CPU list.
     isolatedVcpus =

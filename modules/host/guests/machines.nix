@@ -32,12 +32,13 @@ let
     restartIfChanged = false;
     config.imports = [
       ../../guest
-      ../../guest/${guest.flavor}.nix
+      guest.traits.module
       guest.config
     ];
     specialArgs.taktGuest = guest // {
       hardware = cfg.guestMachines.${name};
       inherit (cfg) package;
+      agent = lib.getExe (cfg.package.agent or cfg.package);
       inherit (config.system) stateVersion;
     };
   };
@@ -58,7 +59,7 @@ in
     };
   };
 
-  config = lib.mkIf cfg.isSound {
+  config = lib.mkIf cfg.isValid {
     takt.runners = lib.mapAttrs (_: machine: machine.runner) cfg.guestMachines;
     microvm = {
       host.enable = true;

@@ -30,7 +30,7 @@ in
     description = "How many 1 GiB pages the guests need, on all nodes together.";
   };
 
-  config.boot.kernelParams = lib.mkIf cfg.isSound (
+  config.boot.kernelParams = lib.mkIf cfg.isValid (
     lib.optional (bySize ? "1G") "default_hugepagesz=1G"
     ++ lib.concatLists (lib.mapAttrsToList pool bySize)
   );

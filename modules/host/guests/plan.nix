@@ -1,4 +1,4 @@
-# The guests in plan.json. pkgs/takt/src/model/guest.rs reads them.
+# The guests in plan.json. pkgs/takt/crates/model/src/guest.rs reads them.
 { config, lib }:
 
 let
@@ -40,7 +40,8 @@ lib.mapAttrs (
   kindOf guest
   // channelOf guest
   // {
-    inherit (guest) flavor cpus;
+    inherit (guest) cpus;
+    flavor = guest.traits.core or "image";
     pci = map (card: { inherit (card) address id; }) guest.pci;
     inherit (cfg.guestStage) pinned;
     memory_mib = guest.memoryMiB;

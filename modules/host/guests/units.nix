@@ -127,23 +127,6 @@ let
         RestartSec = 5;
       };
     };
-    takt-watch = {
-      description = "Placement of interrupts that appear after boot";
-      wantedBy = [ "multi-user.target" ];
-      wants = [ "takt-apply.service" ];
-      after = [ "takt-apply.service" ];
-      unitConfig = outlastsRemoval // {
-        ConditionPathExists = "/run/booted-system/etc/takt/plan.json";
-      };
-      # A switch would otherwise leave a spinning vCPU unwatched for the whole of its activation.
-      stopIfChanged = false;
-      startLimitIntervalSec = 0;
-      serviceConfig = {
-        ExecStart = "${takt} watch";
-        Restart = "always";
-        RestartSec = 5;
-      };
-    };
   };
 
   # A leading colon leaves a folder that exists as it is.
@@ -179,7 +162,7 @@ let
     };
 in
 {
-  config.systemd = lib.mkIf cfg.isSound {
+  config.systemd = lib.mkIf cfg.isValid {
     services = lib.mkMerge (
       [
         helpers

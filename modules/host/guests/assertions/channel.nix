@@ -1,4 +1,4 @@
-# A guest's channel. pkgs/takt/src/channel/layout.rs has the same limits.
+# A guest's channel. pkgs/takt/crates/channel/src/layout.rs has the same limits.
 {
   lib,
   guest,

@@ -50,12 +50,12 @@ in
     ./channel.nix
   ];
   # These evaluate the guests' own systems, and more of the host's.
-  assertions = lib.mkIf cfg.isSound (from [
+  assertions = lib.mkIf cfg.isValid (from [
     ./systems.nix
     ./channel-group.nix
   ]);
 
-  warnings = lib.mkIf cfg.isSound (
+  warnings = lib.mkIf cfg.isValid (
     lib.concatMap (
       guest:
       lib.optional

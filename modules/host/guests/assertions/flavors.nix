@@ -21,11 +21,13 @@ let
     requireOf "flavor" (
       !isSet || lib.elem guest.flavor flavors
     ) "has no use for ${path}. Remove that, or use the flavor ${lib.concatStringsSep " or " flavors}.";
-  onlyForNixos = onlyFor [
-    "cobalt"
-    "mercury"
-    "preempt-rt"
-  ];
+  nixosFlavors = import ../../../guest/flavors;
+  onlyForNixos = onlyFor (lib.attrNames nixosFlavors);
+  onlyWhereUsed =
+    name:
+    onlyFor (lib.attrNames (
+      lib.filterAttrs (_: it: lib.elem name it.xenomaiOptions) nixosFlavors
+    )) "xenomai.${name}";
   hasContent = module: module != { } && (!(module ? imports) || lib.any hasContent module.imports);
 
   ideDisks = lib.filter (it: it.bus == "ide") image.disks;
@@ -81,9 +83,9 @@ let
 in
 [
   (onlyFor [ "image" ] "image.kernel or image.disks" (image.kernel != null || image.disks != [ ]))
-  (onlyFor [ "cobalt" ] "xenomai.drivers" (xenomai.drivers != { }))
-  (onlyFor [ "cobalt" ] "xenomai.kernelSource" (xenomai.kernelSource != null))
-  (onlyFor [ "cobalt" "mercury" ] "xenomai.source" (xenomai.source != null))
+  (onlyWhereUsed "drivers" (xenomai.drivers != { }))
+  (onlyWhereUsed "kernelSource" (xenomai.kernelSource != null))
+  (onlyWhereUsed "source" (xenomai.source != null))
   (onlyForNixos "config" (hasContent guest.config))
   (onlyForNixos "controlServices" (guest.controlServices != [ ]))
   (onlyForNixos "isolatedVcpus" (guest.declared.isolatedVcpus != null))

@@ -4,6 +4,7 @@
 let
   inherit (lib) mkOption types;
   cpuList = import ../../../lib/cpus.nix { inherit lib; };
+  flavors = import ../../../guest/flavors;
 
   guest = {
     imports = [
@@ -15,12 +16,7 @@ let
     ];
     options = {
       flavor = mkOption {
-        type = types.enum [
-          "cobalt"
-          "mercury"
-          "preempt-rt"
-          "image"
-        ];
+        type = types.enum (lib.attrNames flavors ++ [ "image" ]);
         default = "cobalt";
         description = ''
           NixOS with Xenomai's Cobalt core, with Xenomai's libraries on PREEMPT_RT, or with

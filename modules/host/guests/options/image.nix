@@ -59,11 +59,9 @@ in
 {
   options.image = {
     core = mkOption {
-      type = types.enum [
-        "cobalt"
-        "mercury"
-        "preempt-rt"
-      ];
+      type = types.enum (
+        lib.unique (lib.catAttrs "core" (lib.attrValues (import ../../../guest/flavors)))
+      );
       default = "cobalt";
       description = "What makes the image real-time. It decides what the audit expects, and the benchmark's tool.";
     };

@@ -1,0 +1,1 @@
+"""What holds between the Nix code, the program and the manual. No flake input is needed."""

@@ -1,0 +1,42 @@
+# The pages of docs/ that are generated from the modules, by file name.
+{ lib, host }:
+
+let
+  cell = text: lib.replaceStrings [ "\n" "|" ] [ " " "\\|" ] (lib.trim text);
+  row = cells: "| ${lib.concatMapStringsSep " | " cell cells} |";
+
+  context = {
+    inherit lib;
+    code =
+      text:
+      "`${
+        lib.concatStringsSep " " (
+          lib.filter (it: lib.isString it && it != "") (builtins.split "[[:space:]]+" text)
+        )
+      }`";
+    table =
+      head: rows:
+      lib.concatStringsSep "\n" (
+        [
+          (row head)
+          "|${lib.concatMapStrings (_: "---|") head}"
+        ]
+        ++ map row rows
+      );
+    # Submodules and all, as NixOS' own manual has them.
+    options = lib.filter (it: it.visible && !it.internal) (
+      lib.optionAttrSetToDocList host.options.takt
+    );
+    tunings = import ../../modules/host/tuning/table {
+      inherit lib;
+      inherit (host) config;
+    };
+  };
+
+  page =
+    file: "<!-- Generated from the modules by `make goldens`. Do not edit. -->\n" + import file context;
+in
+{
+  "options.md" = page ./options.nix;
+  "tunings.md" = page ./tunings.nix;
+}

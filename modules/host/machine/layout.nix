@@ -1,0 +1,38 @@
+# What follows from the declaration: who gets which CPUs, pages and devices.
+{ config, lib, ... }:
+
+let
+  cfg = config.takt;
+  cpuList = import ../../lib/cpus.nix { inherit lib; };
+
+  # What does not parse counts as no CPUs here, and fails an assertion.
+  parse = lastCpu: value: lib.defaultTo [ ] (cpuList.parse lastCpu value);
+  machineCpus = parse null cfg.machine.cpus;
+  parseCpus = parse (lib.foldl' lib.max 0 machineCpus);
+
+  guests = import ../guests/layout.nix { inherit lib cfg parseCpus; };
+  guestCpus = lib.concatMap (guest: guest.cpus) (lib.attrValues guests);
+  idleCpus = parseCpus cfg.machine.idleCpus;
+  isolatedCpus = lib.optionals cfg.isolatesCpus (lib.sort lib.lessThan (guestCpus ++ idleCpus));
+  guestMemoryMiB = lib.foldl' (sum: guest: sum + guest.memoryMiB) 0 (lib.attrValues cfg.guests);
+in
+{
+  options.takt.layout = lib.mkOption {
+    type = lib.types.raw;
+    internal = true;
+    readOnly = true;
+    description = "The facts that the other modules derive their settings from.";
+  };
+
+  config.takt.layout = {
+    inherit
+      guests
+      guestCpus
+      guestMemoryMiB
+      idleCpus
+      isolatedCpus
+      machineCpus
+      ;
+    housekeepingCpus = lib.subtractLists isolatedCpus machineCpus;
+  };
+}

@@ -1,0 +1,48 @@
+# The host's kernel and its command line.
+{
+  config,
+  lib,
+  pkgs,
+  ...
+}:
+
+let
+  cfg = config.takt;
+  cpuList = import ../../lib/cpus.nix { inherit lib; };
+  tunings = import ./table { inherit config lib; };
+  isolated = cpuList.format cfg.layout.isolatedCpus;
+  housekeeping = cpuList.format cfg.layout.housekeepingCpus;
+
+  isolation = lib.optionals (cfg.layout.isolatedCpus != [ ] && !cfg.followsRecipe) [
+    "isolcpus=${lib.optionalString cfg.tuning.isolateManagedIrqs "managed_irq,"}domain,${isolated}"
+    "irqaffinity=${housekeeping}"
+    # Here and not in system.conf, which a live switch would reload before the isolation changes.
+    "systemd.cpu_affinity=${housekeeping}"
+  ];
+in
+{
+  options.takt.kernelParameters = lib.mkOption {
+    type = lib.types.listOf lib.types.str;
+    internal = true;
+    readOnly = true;
+    description = "The kernel parameters that the tunings need.";
+  };
+
+  config = lib.mkIf cfg.isValid {
+    takt.kernelParameters =
+      isolation
+      ++ lib.concatLists (lib.mapAttrsToList (name: it: it.parameters cfg.tuning.${name}) tunings.active)
+      # AMD's is on by default.
+      ++ lib.optional (cfg.machine.vendor == "intel") "intel_iommu=on";
+
+    boot = {
+      kernelPackages = lib.mkDefault pkgs.linuxPackages-rt;
+      kernelParams = cfg.kernelParameters;
+      kernelModules = [
+        "kvm-${cfg.machine.vendor}"
+      ]
+      # For the SMI counter. Loading it later would interrupt the guests.
+      ++ lib.optional (cfg.machine.vendor == "intel") "msr";
+    };
+  };
+}
