@@ -19,7 +19,7 @@ rig:
 
 # B takes flags, such as B="--rounds 1".
 bench:
-	@cd checks && "$(ENV)" python3 -m rig.bench $(B)
+	@cd checks && "$(ENV)" python3 -m benchmarks.tour $(B)
 
 lint: linters
 	@"$(ENV)" checks/lint

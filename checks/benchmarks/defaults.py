@@ -12,7 +12,7 @@ import json
 import shlex
 from dataclasses import dataclass
 
-from rig.bench import PERIOD_US, fetch, report
+from benchmarks.tour import PERIOD_US, fetch, report
 from rig.machine import Machine
 from rig.plant import plant, step
 from rig.system import System

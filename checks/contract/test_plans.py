@@ -17,6 +17,7 @@ EVERY_TUNING = sorted(GOLDEN.glob("every-tuning/*"))
 FILES = {
     "proc/cmdline": "",
     "sys/devices/system/cpu/intel_uncore_frequency/package_00_die_00/max_freq_khz": "1",
+    "sys/devices/system/cpu/intel_pstate/no_turbo": "1",
     "sys/fs/resctrl/info/L3/cbm_mask": "7ff",
     "sys/fs/resctrl/info/L3/min_cbm_bits": "1",
     "sys/fs/resctrl/info/MB/bandwidth_gran": "10",
@@ -70,6 +71,6 @@ def test_an_audit_has_each_finding_that_the_table_names(takt, tmp_path):
             audit = json.loads(subprocess.run(command, capture_output=True, check=False).stdout)
             found |= {it["id"] for it in audit["findings"]}
     # The table writes what varies in capitals, as in cpuN.governor.
-    patterns = [re.sub("NAME|GROUP|DIE|(?<=cpu)N", ".+", it) for it in named]
+    patterns = [re.sub("NAME|GROUP|DIE|N\\b", ".+", it) for it in named]
     assert named
     assert [it for it in patterns if not any(re.fullmatch(it, one) for one in found)] == []

@@ -27,6 +27,7 @@ def test_systemd_accepts_our_units(folder, tmp_path):
     for source in filter(lambda it: it.exists(), (good, folder)):
         shutil.copytree(source, units, dirs_exist_ok=True)
     shutil.copy(goldens.CHECKOUT / "checks/rig/files/units/microvm@.service", units)
+    (units / "tuned.service").write_text("[Service]\nExecStart=/usr/bin/true\n")
     names = [path.name.removesuffix(".d") for path in folder.iterdir()]
     for file in filter(lambda path: path.is_file(), units.rglob("*")):
         # The programs are not built, and systemd checks that they exist.

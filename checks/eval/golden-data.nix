@@ -137,7 +137,9 @@ let
         (testbench [
           {
             takt.machine.vendor = lib.mkForce vendor;
-            takt.tuning = lib.mapAttrs (_: it: lib.mkDefault (it.example or true)) turnedOn;
+            takt.tuning = lib.mapAttrs (_: it: lib.mkDefault (it.example or true)) turnedOn // {
+              idle = "poll-all";
+            };
           }
         ])
         config

@@ -14,6 +14,12 @@ let
           lib.filter (it: lib.isString it && it != "") (builtins.split "[[:space:]]+" text)
         )
       }`";
+    # A page's prose, with each @name@ replaced.
+    fill =
+      file: parts:
+      lib.replaceStrings (map (it: "@${it}@") (lib.attrNames parts)) (lib.attrValues parts) (
+        builtins.readFile file
+      );
     table =
       head: rows:
       lib.concatStringsSep "\n" (

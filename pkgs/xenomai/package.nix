@@ -27,11 +27,18 @@ stdenv.mkDerivation {
     sha256 = "f8f460f2d973750da1bd3900a9bcc0b50bd2c31aa2d892358fec6eb8148735cd";
   };
 
-  # These files count on includes that only Cobalt's headers bring in.
-  postPatch = lib.optionalString mercury ''
-    sed -i '1i #include <sys/mman.h>' lib/boilerplate/setup.c
-    sed -i '1i #include <sys/syscall.h>' lib/copperplate/internal.c
-  '';
+  postPatch =
+    # `latency` allows itself 1 ms to arm its timer. If it is held up for longer, Cobalt skips the
+    # first shot, and every sample of the run reads whole periods late.
+    ''
+      substituteInPlace testsuite/latency/latency.c \
+        --replace-warn 'expected.tv_nsec += 1000000;' 'expected.tv_nsec += 100000000;'
+    ''
+    # These files count on includes that only Cobalt's headers bring in.
+    + lib.optionalString mercury ''
+      sed -i '1i #include <sys/mman.h>' lib/boilerplate/setup.c
+      sed -i '1i #include <sys/syscall.h>' lib/copperplate/internal.c
+    '';
 
   strictDeps = true;
   nativeBuildInputs = [

@@ -10,6 +10,7 @@ use takt_model::versioned::Versioned;
 use takt_sys::files;
 
 use super::output::Output;
+use super::root::Root;
 use super::saving;
 use crate::monitor::bundle::Bundle;
 
@@ -22,9 +23,8 @@ pub(super) struct Args {
     /// Also ask each guest's agent, which costs its vCPU 0 an interrupt and some work
     #[arg(long)]
     ask_guests: bool,
-    /// Use the machine whose root file system is at DIR
-    #[arg(long, value_name = "DIR")]
-    root: Option<PathBuf>,
+    #[command(flatten)]
+    root: Root,
     #[command(flatten)]
     output: Output,
 }
@@ -59,7 +59,7 @@ impl fmt::Display for Saved {
 }
 
 pub(super) fn run(args: Args) -> Result<bool> {
-    let subject = saving::subject(args.root.as_deref(), &args.out)?;
+    let subject = saving::subject(&args.root, &args.out)?;
     let plan = subject.plan(None);
     let mut bundle = Bundle::gather(&subject.machine, plan.as_ref().ok(), args.ask_guests);
     bundle

@@ -1,24 +1,22 @@
 //! `takt history`.
 
 use std::fmt;
-use std::path::PathBuf;
 
 use anyhow::Result;
 use serde::Serialize;
 use takt_model::text::printable;
 use takt_model::trial::Trial;
 use takt_model::versioned::Versioned;
-use takt_sys::Machine;
 
 use super::output::Output;
+use super::root::Root;
 use crate::gate::history::History;
 
 /// Lists every trial boot with its verdict, its reasons and its runs.
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// Read the history of the machine whose root file system is at DIR
-    #[arg(long, value_name = "DIR")]
-    root: Option<PathBuf>,
+    #[command(flatten)]
+    root: Root,
     #[command(flatten)]
     output: Output,
 }
@@ -35,9 +33,7 @@ impl Versioned for Listing {
 }
 
 pub(super) fn run(args: Args) -> Result<bool> {
-    let machine = args
-        .root
-        .map_or(Ok(Machine::live()), |root| Machine::at(&root))?;
+    let machine = args.root.open()?;
     let History { trials, damage, .. } = History::read(&machine);
     let is_whole = damage.is_empty();
     args.output.print(&Listing {

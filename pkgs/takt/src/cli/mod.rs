@@ -16,6 +16,7 @@ mod output;
 mod page;
 mod reports;
 mod robot;
+mod root;
 mod saving;
 mod status;
 mod switch;

@@ -6,9 +6,10 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use takt_model::text::printable;
-use takt_sys::{Machine, files};
+use takt_sys::files;
 
 use super::output::Output;
+use super::root::Root;
 use crate::monitor::metrics::Metrics;
 use crate::monitor::storage::{self, Policy, Pruning};
 
@@ -46,19 +47,6 @@ pub(super) enum Command {
         #[command(flatten)]
         output: Output,
     },
-}
-
-#[derive(clap::Args)]
-pub(super) struct Root {
-    /// Use the machine whose root file system is at DIR
-    #[arg(long, value_name = "DIR")]
-    root: Option<PathBuf>,
-}
-
-impl Root {
-    fn open(&self) -> Result<Machine> {
-        (self.root.as_deref()).map_or(Ok(Machine::live()), Machine::at)
-    }
 }
 
 fn bytes(mib: u32) -> u64 {

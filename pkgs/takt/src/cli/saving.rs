@@ -6,10 +6,12 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use takt_model::text::printable;
 
+use super::root::Root;
 use crate::inspect::snapshot::Subject;
 
 /// Refuses before any work is done.
-pub(super) fn subject(root: Option<&Path>, out: &Path) -> Result<Subject> {
+pub(super) fn subject(root: &Root, out: &Path) -> Result<Subject> {
+    let root = root.root.as_deref();
     ensure!(
         out.symlink_metadata().is_err(),
         "{} exists; choose another name for --out",

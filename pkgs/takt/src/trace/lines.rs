@@ -4,6 +4,7 @@ use std::io::{self, ErrorKind, Read};
 use std::sync::LazyLock;
 
 use regex::Regex;
+use takt_report::logs::ESCAPE_SEQUENCE;
 use takt_sys::text;
 
 const CHUNK_BYTES: usize = 64 << 10;
@@ -14,7 +15,7 @@ const NO_BREAK_SPACE: &str = "\u{a0}";
 
 /// Colours, and the NULs of serial consoles.
 static ADDED: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"\x1b\[[0-?]*[ -/]*[@-~]|\x00").expect("a constant"));
+    LazyLock::new(|| Regex::new(&format!(r"{ESCAPE_SEQUENCE}|\x00")).expect("a constant"));
 
 /// Skips lines that are longer than any event.
 pub(crate) fn for_each(mut source: impl Read, mut visit: impl FnMut(&str)) -> io::Result<()> {

@@ -60,7 +60,7 @@ fn a_tuning_that_is_data_is_set_read_back_and_given_back() {
     let plain = std::mem::replace(&mut plant.plan, with_data("/sys/kernel/made_up").unwrap());
     plant.write("sys/kernel/made_up", "1");
     plant.write("sys/module/made/parameters/up", "1");
-    assert_eq!(plant.complaints().len(), 2);
+    assert_eq!(every_tuning::faults(&plant).len(), 2);
 
     tune::apply(&plant.machine(), &plant.plan).unwrap();
     assert_eq!(plant.read("sys/kernel/made_up"), "7");

@@ -4,15 +4,15 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::Root;
 use crate::audit::Audit;
 use crate::cli::output::Output;
+use crate::cli::root::RootOrSnapshot;
 
 /// Reads back every tuning and the placement of threads and interrupts. Changes nothing.
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    root: Root,
+    root: RootOrSnapshot,
     /// The plan to hold the machine against [default: the active one]
     #[arg(long, value_name = "FILE")]
     plan: Option<PathBuf>,

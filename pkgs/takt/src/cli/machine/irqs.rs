@@ -8,15 +8,15 @@ use serde::Serialize;
 use takt_model::versioned::Versioned;
 use takt_report::table::Style;
 
-use super::Root;
 use crate::cli::output::Output;
+use crate::cli::root::RootOrSnapshot;
 use crate::inspect::irqs::IrqMap;
 
 /// Shows the interrupts against the CPUs, and the threads on each isolated CPU.
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    root: Root,
+    root: RootOrSnapshot,
     /// The CPUs to watch [default: the isolated ones]
     #[arg(long, value_name = "LIST")]
     cpus: Option<String>,

@@ -7,19 +7,17 @@ mod qualify;
 mod snapshot;
 mod suggest;
 
-use std::path::PathBuf;
-
 use anyhow::Result;
 
 use super::output::Output;
-use crate::inspect::snapshot::Subject;
+use crate::cli::root::RootOrSnapshot;
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
     /// Shows cores, caches, NUMA nodes, PCI devices, and what to change in the firmware.
     Inspect {
         #[command(flatten)]
-        root: Root,
+        root: RootOrSnapshot,
         #[command(flatten)]
         output: Output,
     },
@@ -30,19 +28,6 @@ pub(super) enum Command {
     Irqs(irqs::Args),
     #[command(flatten)]
     Install(install::Command),
-}
-
-#[derive(clap::Args)]
-pub(super) struct Root {
-    /// Read DIR/sys and DIR/proc, or a file from 'takt snapshot', instead of the live machine
-    #[arg(long, value_name = "DIR|FILE", visible_alias = "snapshot")]
-    root: Option<PathBuf>,
-}
-
-impl Root {
-    fn open(&self) -> Result<Subject> {
-        Subject::open(self.root.as_deref())
-    }
 }
 
 pub(super) fn run(command: Command) -> Result<bool> {

@@ -11,6 +11,7 @@ use takt_sys::{files, is_absent};
 
 use crate::audit::scope::Scope;
 use crate::cli::output::Output;
+use crate::cli::root::Root;
 use crate::cli::saving;
 use crate::inspect::snapshot::Snapshot;
 
@@ -25,9 +26,8 @@ pub(crate) struct Args {
         default_value = "takt-snapshot.json.gz"
     )]
     out: PathBuf,
-    /// Read DIR/sys and DIR/proc instead of the live machine
-    #[arg(long, value_name = "DIR")]
-    root: Option<PathBuf>,
+    #[command(flatten)]
+    root: Root,
     /// The plan to save with it [default: the active one, if there is one]
     #[arg(long, value_name = "FILE")]
     plan: Option<PathBuf>,
@@ -65,7 +65,7 @@ impl fmt::Display for Saved {
 }
 
 pub(super) fn run(args: Args) -> Result<bool> {
-    let subject = saving::subject(args.root.as_deref(), &args.out)?;
+    let subject = saving::subject(&args.root, &args.out)?;
     let mut warnings = Vec::new();
     let plan = match subject.plan(args.plan.as_deref()) {
         Err(error) if args.plan.is_none() => {

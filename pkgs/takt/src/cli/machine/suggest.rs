@@ -3,15 +3,15 @@
 use anyhow::{Result, ensure};
 use clap::value_parser;
 
-use super::Root;
 use crate::cli::output::Output;
+use crate::cli::root::RootOrSnapshot;
 use crate::inspect::suggest::{Request, Suggestion};
 
 /// Prints a declaration that fits the machine, with its reasons.
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    root: Root,
+    root: RootOrSnapshot,
     /// How many cores the guest gets, with one vCPU on each
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
     cores: u32,

@@ -1,7 +1,7 @@
 //! The file that `cyclictest --json` writes.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use serde::Deserialize;
 use takt_model::measurement::{Histogram, Measurement};
@@ -195,18 +195,6 @@ fn seconds(text: &str) -> Option<f64> {
 
 /// `Tue, 01 Sep 2026 14:11:36 -0500`.
 fn time(text: &str) -> Option<SystemTime> {
-    let words: Vec<&str> = text.split_whitespace().collect();
-    let [_, day, month, year, clock, zone] = words[..] else {
-        return None;
-    };
-    let month = "JanFebMarAprMayJunJulAugSepOctNovDec".find(month)? / 3 + 1;
-    let local = humantime::parse_rfc3339(&format!("{year}-{month:02}-{day}T{clock}Z")).ok()?;
-    let (sign, hhmm) = zone.split_at_checked(1)?;
-    let hhmm = count(hhmm).filter(|&hhmm| hhmm < 2400)?;
-    let offset = Duration::from_secs(hhmm / 100 * 3600 + hhmm % 100 * 60);
-    if sign == "-" {
-        local.checked_add(offset)
-    } else {
-        local.checked_sub(offset)
-    }
+    let parser = jiff::fmt::rfc2822::DateTimeParser::new().relaxed_weekday(true);
+    parser.parse_timestamp(text).ok().map(SystemTime::from)
 }

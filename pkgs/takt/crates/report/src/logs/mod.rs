@@ -18,6 +18,7 @@ mod scan;
 mod timerlat;
 
 pub(crate) use latency::reports_mode_switch;
+pub use plain_text::ESCAPE_SEQUENCE;
 pub(crate) use plain_text::without_nuls;
 use takt_model::measurement::Measurement;
 

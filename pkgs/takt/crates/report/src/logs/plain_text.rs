@@ -7,7 +7,7 @@ use regex::Regex;
 
 use super::scan::regex;
 
-const ESCAPE_SEQUENCE: &str =
+pub const ESCAPE_SEQUENCE: &str =
     r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()].|c)";
 
 /// What stands before each line: a mail's quote marks, then a logger's stamp.

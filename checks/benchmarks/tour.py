@@ -11,12 +11,12 @@ import sys
 import tarfile
 from pathlib import Path
 
-from . import boot_menu, debian
-from .archive import Tree
-from .image import build_takt
-from .machine import Machine, MachineError
-from .plant import plant, step
-from .system import GOLDEN, System
+from rig import boot_menu, debian
+from rig.archive import Tree
+from rig.image import build_takt
+from rig.machine import Machine, MachineError
+from rig.plant import plant, step
+from rig.system import GOLDEN, System
 
 RESULTS = Path(__file__).resolve().parents[2] / "bench-results"
 # Emulation cannot keep a shorter period.
