@@ -127,19 +127,15 @@ let
 
   # Only a plan, and the findings that the table promises for it.
   withEveryTuning =
-    vendor: unfit:
+    vendor: changes:
     let
       table = import ../../modules/host/tuning/table { inherit config lib; };
-      turnedOn = lib.filterAttrs (_: it: it.default == it.off && !it ? presets) (
-        removeAttrs table.all unfit
-      );
+      turnedOn = lib.filterAttrs (_: it: it.default == it.off && !it ? presets) table.all;
       inherit
         (testbench [
           {
             takt.machine.vendor = lib.mkForce vendor;
-            takt.tuning = lib.mapAttrs (_: it: lib.mkDefault (it.example or true)) turnedOn // {
-              idle = "poll-all";
-            };
+            takt.tuning = lib.mapAttrs (_: it: lib.mkDefault (it.example or true)) turnedOn // changes;
           }
         ])
         config
@@ -156,11 +152,12 @@ let
 in
 {
   hosts = lib.mapAttrs (_: host: dataOf host.config) hosts // {
-    "every-tuning/intel" = withEveryTuning "intel" [ "hostBandwidthGBps" ];
-    "every-tuning/amd" = withEveryTuning "amd" [
-      "hostBandwidthPercent"
-      "pinUncore"
-    ];
+    "every-tuning/intel" = withEveryTuning "intel" { hostBandwidthGBps = null; };
+    "every-tuning/amd" = withEveryTuning "amd" {
+      hostBandwidthPercent = null;
+      pinUncore = false;
+      idle = "poll-all";
+    };
   };
   pages = import ../manual {
     inherit lib;
