@@ -14,9 +14,9 @@ pub struct CpuLock {
 }
 
 impl CpuLock {
-    pub fn take(machine: &Machine, plan: &Plan, place: &Target, tool: Tool) -> Result<Self> {
+    pub fn take(machine: &Machine, plan: &Plan, target: &Target, tool: Tool) -> Result<Self> {
         let mut locks = Vec::new();
-        let is_on_host = matches!(place, Target::Host(_));
+        let is_on_host = matches!(target, Target::Host(_));
         if is_on_host && tool == Tool::Timerlat {
             locks.push(cpu_locks::take(
                 machine,
@@ -24,7 +24,7 @@ impl CpuLock {
                 "the host's timerlat tracer",
             )?);
         }
-        for cpu in place.host_cpus(plan)?.iter() {
+        for cpu in target.host_cpus(plan)?.iter() {
             let (file, what) = (format!("cpu{cpu}"), format!("CPU {cpu}"));
             locks.push(cpu_locks::take(machine, &file, &what)?);
             if is_on_host {

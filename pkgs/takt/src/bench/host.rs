@@ -20,8 +20,8 @@ use crate::guest::unit_name;
 /// Refuses what cannot run beside the guests that are up.
 pub(super) fn job(machine: &Machine, plan: &Plan, cpus: &CpuSet, method: Method) -> Result<Job> {
     protocol::validate(&method)?;
-    let place = Target::Host(cpus.clone());
-    for (name, guest) in place.guests(plan) {
+    let target = Target::Host(cpus.clone());
+    for (name, guest) in target.guests(plan) {
         if Qemu::find(machine, name)?.is_none() {
             continue;
         }
@@ -37,7 +37,7 @@ pub(super) fn job(machine: &Machine, plan: &Plan, cpus: &CpuSet, method: Method)
             guest.vcpu_priority
         );
     }
-    let vcpu_priority = place.vcpu_priority(plan).unwrap_or(0);
+    let vcpu_priority = target.vcpu_priority(plan).unwrap_or(0);
     Ok(Job {
         method,
         cpus: cpus.clone(),

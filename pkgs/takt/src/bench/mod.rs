@@ -67,8 +67,8 @@ pub fn measure(
     loads: &[Load],
     mut keep_going: impl FnMut(Duration) -> Result<()>,
 ) -> Result<Run> {
-    let place = Target::Guest(name.to_owned());
-    let mut bench = Bench::prepare(machine, plan, &place, method, loads)?;
+    let target = Target::Guest(name.to_owned());
+    let mut bench = Bench::prepare(machine, plan, &target, method, loads)?;
     bench.run.min_duration_s = Some(method.duration_s.into());
     bench.measure(|run| keep_going(Duration::from_secs_f64(run.elapsed_s)))
 }
@@ -98,13 +98,13 @@ impl<'a> Bench<'a> {
     pub fn prepare(
         machine: &'a Machine,
         plan: &'a Plan,
-        place: &Target,
+        target: &Target,
         method: Method,
         loads: &'a [Load],
     ) -> Result<Self> {
-        let host_cpus = place.host_cpus(plan)?;
+        let host_cpus = target.host_cpus(plan)?;
         ensure_output_fits(&method, host_cpus.len())?;
-        let (guest, job, vcpu_threads, status) = match place {
+        let (guest, job, vcpu_threads, status) = match target {
             Target::Guest(name) => {
                 let (guest, vcpus) = (plan.guest(name)?, host_cpus.len().try_into()?);
                 protocol::validate_for_guest(&method, vcpus)?;
@@ -129,7 +129,7 @@ impl<'a> Bench<'a> {
         let vcpus = job.cpus.iter().zip(host_cpus.iter()).map(vcpu_run);
         let run = Run {
             vcpus: vcpus.collect(),
-            ..blank_run(machine, plan, place, method, loads, status)?
+            ..blank_run(machine, plan, target, method, loads, status)?
         };
         let setup = Setup {
             machine,
@@ -150,7 +150,7 @@ impl<'a> Bench<'a> {
         count: u64,
         loads: &'a [Load],
     ) -> Result<Self> {
-        let (guest, place) = (plan.guest(name)?, Target::Guest(name.into()));
+        let (guest, target) = (plan.guest(name)?, Target::Guest(name.into()));
         let work = Work::Exchanges(exchange::source_of(method.tool)?, guest);
         let vcpu_threads = running(machine, name)?.vcpus;
         let vcpu_run = |(vcpu, host_cpu)| VcpuRun {
@@ -161,7 +161,14 @@ impl<'a> Bench<'a> {
         let run = Run {
             vcpus: (0..).zip(guest.cpus.iter()).map(vcpu_run).collect(),
             exchanges: Some(RoundTrips::planned(count)),
-            ..blank_run(machine, plan, &place, method, loads, client::status(guest)?)?
+            ..blank_run(
+                machine,
+                plan,
+                &target,
+                method,
+                loads,
+                client::status(guest)?,
+            )?
         };
         let setup = Setup {
             machine,
@@ -287,21 +294,21 @@ fn running(machine: &Machine, name: &str) -> Result<Qemu> {
 fn blank_run(
     machine: &Machine,
     plan: &Plan,
-    place: &Target,
+    target: &Target,
     method: Method,
     loads: &[Load],
     status: GuestStatus,
 ) -> Result<Run> {
     Ok(Run {
         started_at: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
-        guest: match place {
+        guest: match target {
             Target::Guest(name) => name.clone(),
             Target::Host(_) => String::new(),
         },
-        on_host: matches!(place, Target::Host(_)),
+        on_host: matches!(target, Target::Host(_)),
         preset: None,
         method,
-        max_latency_us: place.latency(plan).max_us,
+        max_latency_us: target.latency(plan).max_us,
         min_duration_s: None,
         loads: loads.iter().map(|load| load.name().to_owned()).collect(),
         emulated: cpuinfo::is_emulated(machine)?,

@@ -155,7 +155,7 @@ impl Request {
         Ok(())
     }
 
-    pub(crate) fn place(&self, plan: &Plan) -> Result<Target> {
+    pub(crate) fn target(&self, plan: &Plan) -> Result<Target> {
         match (&self.guest, self.host) {
             (Some(name), true) => Target::on_host(plan, Some(plan.guest(name)?.cpus.clone())),
             (None, true) => Target::on_host(plan, self.cpus.clone()),
@@ -164,7 +164,7 @@ impl Request {
         }
     }
 
-    pub(crate) fn method(&self, plan: &Plan, place: &Target) -> Result<Method> {
+    pub(crate) fn method(&self, plan: &Plan, target: &Target) -> Result<Method> {
         if let Some((tool, count)) = self.exchanges() {
             let period_us = self.period_us.unwrap_or(match tool {
                 Tool::CommandToOutput => COMMAND_PERIOD_US,
@@ -175,8 +175,8 @@ impl Request {
         }
         let duration = self.duration.unwrap_or(self.preset.duration());
         let duration_s = duration.as_secs().try_into().unwrap_or(u32::MAX);
-        let method = place.method(plan, self.tool, duration_s)?;
-        let declared = place.latency(plan);
+        let method = target.method(plan, self.tool, duration_s)?;
+        let declared = target.latency(plan);
         let is_eased = self.period_us > Some(declared.period_us)
             || self.max_latency_us > Some(declared.max_us);
         ensure!(

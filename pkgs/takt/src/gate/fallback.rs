@@ -133,7 +133,7 @@ impl Gate<'_> {
         if is_recorded {
             return Ok(());
         }
-        let mut trial = history.temporary(failed, Outcome::Interrupted);
+        let mut trial = history.new_trial(failed, Outcome::Interrupted);
         trial.reasons = vec![
             "it never reached the gate: a panic, a hang, emergency mode or a power cut".into(),
         ];

@@ -51,7 +51,7 @@ impl<'a> History<'a> {
     }
 
     /// The next trial, not yet stored.
-    pub(crate) fn temporary(&self, generation: &Generation, verdict: Outcome) -> Trial {
+    pub(crate) fn new_trial(&self, generation: &Generation, verdict: Outcome) -> Trial {
         Trial {
             number: self.last_number + 1,
             generation: generation.clone(),

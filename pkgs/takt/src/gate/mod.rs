@@ -186,7 +186,7 @@ impl<'a> Gate<'a> {
         Trial {
             boot_id: Some(self.boot_id.clone()),
             started_at: Some(humantime::format_rfc3339_seconds(SystemTime::now()).to_string()),
-            ..History::read(self.machine).temporary(&self.booted, Outcome::OnTrial)
+            ..History::read(self.machine).new_trial(&self.booted, Outcome::OnTrial)
         }
     }
 

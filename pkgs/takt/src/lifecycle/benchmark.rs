@@ -28,10 +28,10 @@ pub(crate) fn run(
 ) -> Result<Verdict> {
     request.check()?;
     let plan = RunState::of(machine).require_active_plan()?;
-    let place = request.place(&plan)?;
-    let (method, loads) = (request.method(&plan, &place)?, request.loads());
+    let target = request.target(&plan)?;
+    let (method, loads) = (request.method(&plan, &target)?, request.loads());
     let work = Work::Benchmark {
-        place: &place,
+        target: &target,
         tool: method.tool,
         loads: &loads,
     };
@@ -52,11 +52,11 @@ pub(crate) fn run(
         .as_deref()
         .map_or(Ok(()), html::ensure_writable)?;
 
-    let mut bench = match (&place, request.exchanges()) {
+    let mut bench = match (&target, request.exchanges()) {
         (Target::Guest(name), Some((_, count))) => {
             Bench::prepare_exchanges(machine, &plan, name, method, count, &loads)?
         }
-        _ => Bench::prepare(machine, &plan, &place, method, &loads)?,
+        _ => Bench::prepare(machine, &plan, &target, method, &loads)?,
     };
     request.set_criteria(&mut bench.run);
     let criteria = Criteria::for_run(&bench.run, Purpose::AsStarted)?;

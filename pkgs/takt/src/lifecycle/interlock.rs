@@ -23,7 +23,7 @@ const PAUSE: Duration = Duration::from_secs(2);
 
 pub(crate) enum Work<'a> {
     Benchmark {
-        place: &'a Target,
+        target: &'a Target,
         tool: Tool,
         loads: &'a [Load],
     },
@@ -64,12 +64,16 @@ impl<'a> Interlock<'a> {
             ensure_no_trial(machine, plan)?;
             guests = match work {
                 _ if is_forced => Vec::new(),
-                Work::Benchmark { place, tool, loads } => place.disturbs(plan, tool, loads),
+                Work::Benchmark {
+                    target,
+                    tool,
+                    loads,
+                } => target.disturbs(plan, tool, loads),
                 Work::Tracing | Work::Tour => plan.guests.iter().collect(),
             };
-            let lock = |place: &Target, tool| CpuLock::take(machine, plan, place, tool);
+            let lock = |target: &Target, tool| CpuLock::take(machine, plan, target, tool);
             locks = match work {
-                Work::Benchmark { place, tool, .. } => vec![lock(place, tool)?],
+                Work::Benchmark { target, tool, .. } => vec![lock(target, tool)?],
                 Work::Tracing => (guests.iter())
                     .map(|(name, _)| lock(&Target::Guest(name.to_string()), Tool::Cyclictest))
                     .collect::<Result<_>>()?,

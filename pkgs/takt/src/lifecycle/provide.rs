@@ -82,8 +82,7 @@ fn hidden_name(path: &Path, suffix: &str) -> Result<String> {
 fn discard(temporary: &Path) {
     if temporary.is_dir() {
         // A tarball may hold folders that even their owner cannot write.
-        let _ =
-            programs::quietly(Command::new("chmod").args(["-R", "u+rwX"]).arg(temporary)).map(drop);
+        let _ = programs::quietly(Command::new("chmod").args(["-R", "u+rwX"]).arg(temporary));
         let _ = fs::remove_dir_all(temporary);
     } else {
         let _ = fs::remove_file(temporary);

@@ -29,8 +29,8 @@ enum State<'a> {
 }
 
 impl<'a> Window<'a> {
-    pub(super) fn new(machine: &'a Machine, place: &Target) -> Result<Self> {
-        let qemu = match place {
+    pub(super) fn new(machine: &'a Machine, target: &Target) -> Result<Self> {
+        let qemu = match target {
             Target::Guest(name) => Qemu::find(machine, name)?,
             Target::Host(_) => None,
         };

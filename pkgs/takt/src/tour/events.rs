@@ -32,7 +32,7 @@ struct Tally {
 }
 
 impl Counter {
-    pub(super) fn new(machine: &Machine, plan: &Plan, place: &Target) -> Result<Self> {
+    pub(super) fn new(machine: &Machine, plan: &Plan, target: &Target) -> Result<Self> {
         let tally = |name: &str, event: &str, filter: Option<&str>, cpus: &CpuSet| {
             let attempt = || {
                 let instance = Instance::create(machine, name)?;
@@ -51,11 +51,11 @@ impl Counter {
             running += usize::from(Qemu::find(machine, name)?.is_some());
         }
         // An unpinned vCPU and a posted timer can be on any CPU, where guests cannot be told apart.
-        let is_alone = matches!(place, Target::Guest(_)) && running == 1;
+        let is_alone = matches!(target, Target::Guest(_)) && running == 1;
         let all_cpus = plan.boot.all_cpus();
         let of_guest =
             |name, event, filter| is_alone.then(|| tally(name, event, filter, &all_cpus))?;
-        let (timers, own_cpus) = ("timer/hrtimer_expire_entry", place.host_cpus(plan)?);
+        let (timers, own_cpus) = ("timer/hrtimer_expire_entry", target.host_cpus(plan)?);
         Ok(Self {
             host_ticks: tally("ticks", timers, Some(HOST_TICK), own_cpus),
             kvm_exits: of_guest("kvm-exits", "kvm/kvm_exit", None),

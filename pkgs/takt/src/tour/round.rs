@@ -98,7 +98,7 @@ pub(crate) fn measure(
     mut visit: RoundResult,
 ) -> Result<RoundResult> {
     let guest = plan.guest(&settings.guest)?;
-    let place = match subject {
+    let target = match subject {
         Subject::Guest => {
             let (patience_s, pause) = (settings.patience_s, Duration::from_secs(1));
             let timeout = Duration::from_secs(patience_s.into());
@@ -108,11 +108,11 @@ pub(crate) fn measure(
         }
         Subject::Floor => Target::on_host(plan, Some(guest.cpus.clone()))?,
     };
-    let scored = method(plan, &place, settings, settings.duration_s)?;
-    let _lock = CpuLock::take(machine, plan, &place, scored.tool)?;
+    let scored = method(plan, &target, settings, settings.duration_s)?;
+    let _lock = CpuLock::take(machine, plan, &target, scored.tool)?;
 
-    let bench = Bench::prepare(machine, plan, &place, scored, &settings.loads)?;
-    let mut window = Window::new(machine, &place)?;
+    let bench = Bench::prepare(machine, plan, &target, scored, &settings.loads)?;
+    let mut window = Window::new(machine, &target)?;
     let (run, looks) = monitoring::beside(|| {
         bench.measure(|run| {
             window.follow(run, is_under_way(run));
@@ -128,7 +128,7 @@ pub(crate) fn measure(
     visit.counts = window.counts(guest);
 
     // The figures above stand without these.
-    visit.events = trace(machine, plan, &place, settings)
+    visit.events = trace(machine, plan, &target, settings)
         .map_err(|error| warn(error.context("no ticks and exits counted")))
         .unwrap_or_default();
     Ok(visit)
@@ -137,16 +137,16 @@ pub(crate) fn measure(
 fn trace(
     machine: &Machine,
     plan: &Plan,
-    place: &Target,
+    target: &Target,
     settings: &Settings,
 ) -> Result<Option<Events>> {
-    let mut method = method(plan, place, settings, TRACED_S)?;
+    let mut method = method(plan, target, settings, TRACED_S)?;
     // Its histogram is not used, and a wide one is slow to print.
     if let Some(output) = &mut method.output {
         output.histogram_us = 10;
     }
-    let mut counter = Counter::new(machine, plan, place)?;
-    let bench = Bench::prepare(machine, plan, place, method, &settings.loads)?;
+    let mut counter = Counter::new(machine, plan, target)?;
+    let bench = Bench::prepare(machine, plan, target, method, &settings.loads)?;
     let run = bench.measure(|run| counter.follow(is_under_way(run)))?;
     match run.interruption {
         Some(interruption) => bail!(interruption),
@@ -154,8 +154,8 @@ fn trace(
     }
 }
 
-fn method(plan: &Plan, place: &Target, settings: &Settings, duration_s: u32) -> Result<Method> {
-    let method = place.method(plan, None, duration_s)?;
+fn method(plan: &Plan, target: &Target, settings: &Settings, duration_s: u32) -> Result<Method> {
+    let method = target.method(plan, None, duration_s)?;
     let output = Output {
         // An untuned guest is late by many periods, and its p99 must still be in the table.
         histogram_us: (100 * settings.period_us).min(Output::MAX_HISTOGRAM_US),
