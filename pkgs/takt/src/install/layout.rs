@@ -89,10 +89,13 @@ pub(super) fn make(
         fs::write(file, format!("[Partition]\n{text}"))?;
     }
     // Since version 261 systemd-repart fails on a partition number that the kernel still shows.
-    // This changes only the kernel's view, and systemd-repart renews that at its end.
-    let mut partx = tools.command("partx");
-    partx.args(["--delete", "--nr=1:255"]).arg(disk.path());
-    tools::outlasting_udev(|| programs::quietly(&mut partx))?;
+    // partx changes only the kernel's view.
+    let partx = |arguments: &[&str]| {
+        tools::outlasting_udev(|| {
+            programs::quietly(tools.command("partx").args(arguments).arg(disk.path()))
+        })
+    };
+    partx(&["--delete", "--nr=1:255"])?;
 
     let mut repart = tools.command("systemd-repart");
     repart.args(match keeps_data {
@@ -106,5 +109,7 @@ pub(super) fn make(
     // It would write the label in capitals, and /dev/disk/by-label tells the two apart.
     let label = format!("-n {}", payload.esp_label);
     repart.env("SYSTEMD_REPART_MKFS_OPTIONS_VFAT", label);
-    programs::quietly(repart.arg(disk.path())).map(drop)
+    programs::quietly(repart.arg(disk.path()))?;
+    // Earlier versions tell the kernel only of what they changed, and so not of the data partition.
+    partx(&["--update"]).map(drop)
 }
