@@ -84,6 +84,7 @@ class Machine:
         self.start()
         if not self.is_connected:
             self._line_starting("ready", PATIENCE_S)
+            self.shell.sendall(b"\n")
             self.is_connected = True
         self.shell.sendall(base64.b64encode(command.encode()) + b"\n")
         status, *output = self._line_starting("done", timeout)
