@@ -69,7 +69,7 @@ with subtest("With the guest stopped both tracers measure, and an emulated PC ca
 
 with subtest("A run that is stopped keeps its figures; a second one is refused"):
     start_qualify()
-    assert "another 'takt qualify'" in machine.fail("takt qualify 2>&1")
+    assert "another takt is tracing" in machine.fail("takt qualify 2>&1")
     machine.succeed("kill $(cat /run/qualify)")
     machine.wait_until_succeeds("grep -q 'stopped by a signal' /run/qualify.json", timeout=60)
     assert tracing_state() == before

@@ -71,7 +71,7 @@ pub(crate) fn measure(
     mut go_on: impl FnMut(&str) -> Result<()>,
 ) -> Result<Measured> {
     refuse_guests(machine)?;
-    let _lock = tracefs::claim(machine)?;
+    let instance = tracefs::claim(machine)?;
     let others = topology.online.clone().unwrap_or_default().without(cpus);
     let isolated = topology.isolated.clone().unwrap_or_default();
     // The lowest, as a higher one may be the SMT sibling of a measured CPU.
@@ -105,7 +105,7 @@ pub(crate) fn measure(
         cpus: cpus.iter().map(blank).collect(),
     };
     for tracer in [Tracer::Hwlat, Tracer::Osnoise] {
-        let mut session = Session::start(machine, tracer, cpus)?;
+        let mut session = Session::start(machine, &instance, tracer, cpus)?;
         let began = Instant::now();
         while measured.interruption.is_none() && began.elapsed() < duration / 2 {
             sleep(POLL);

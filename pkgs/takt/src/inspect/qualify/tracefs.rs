@@ -1,17 +1,16 @@
 //! Running one of the kernel's measuring tracers, and leaving nothing of it behind.
 
-use std::fs::{self, File};
-use std::io::{ErrorKind, Read};
-use std::os::unix::fs::OpenOptionsExt;
+use std::fs::File;
+use std::io::{ErrorKind, Read, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use takt_model::cpu_set::CpuSet;
 use takt_sys::paths::TRACEFS;
-use takt_sys::{Machine, files, text};
+use takt_sys::tracefs::instance::Instance;
+use takt_sys::{Machine, text};
 
-const INSTANCE: &str = "/sys/kernel/tracing/instances/takt-qualify";
 const LEAST: &str = "1";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,23 +54,16 @@ impl Tracer {
     }
 }
 
-/// Fails unless both tracers exist and nobody uses them. Keeps other runs out while the file is open.
-pub(crate) fn claim(machine: &Machine) -> Result<File> {
-    let list = format!("{TRACEFS}/available_tracers");
-    let available = machine.read(&list).context(
-        "run this as root, with tracefs mounted: mount -t tracefs tracefs /sys/kernel/tracing",
-    )?;
+/// Fails unless both tracers exist and nobody uses them. Keeps other runs out while it lives.
+pub(super) fn claim(machine: &Machine) -> Result<Instance> {
+    let instance = Instance::create(machine, "qualify")?;
+    let available = machine.read(format!("{TRACEFS}/available_tracers"))?;
     for name in [Tracer::Hwlat, Tracer::Osnoise].map(Tracer::name) {
         ensure!(
             available.split(' ').any(|it| it == name),
             "this kernel has no {name} tracer; boot takt's ISO, whose kernel has"
         );
     }
-    let lock = File::open(machine.path(&list))?;
-    let lock =
-        files::try_lock_open(lock)?.context("another 'takt qualify' is running; wait for it")?;
-    // What a run has left that was killed with its shell.
-    let _ = fs::remove_dir(machine.path(INSTANCE));
     let instances = machine.list(format!("{TRACEFS}/instances"))?;
     let folders = instances
         .iter()
@@ -84,20 +76,21 @@ pub(crate) fn claim(machine: &Machine) -> Result<File> {
              stop it with 'echo nop > {folder}/current_tracer'"
         );
     }
-    Ok(lock)
+    Ok(instance)
 }
 
 /// A tracer outlives a takt that is killed, and hwlat would take half of a later guest's time.
 /// So a shell tidies up, when its input ends. It gets the instance, then each file and its value.
+/// A line of input says that takt lives, and still needs the instance.
 const TIDY_UP: &str = r#"trap "" HUP INT TERM PIPE
-read -r _
+read -r lives
 tries=0
 # The dying reader may still hold the pipe.
 until echo nop > "$0/current_tracer" || [ $((tries += 1)) = 100000 ]; do :; done 2> /dev/null
 while [ $# -gt 0 ]; do echo "$2" > "$1"; shift 2; done
-exec rmdir "$0""#;
+[ -n "$lives" ] || exec rmdir "$0""#;
 
-/// A running tracer, in an instance of its own.
+/// A running tracer.
 pub(super) struct Session {
     cleanup: Child,
     pipe: Option<File>,
@@ -105,10 +98,15 @@ pub(super) struct Session {
 }
 
 impl Session {
-    pub(super) fn start(machine: &Machine, tracer: Tracer, cpus: &CpuSet) -> Result<Self> {
+    pub(super) fn start(
+        machine: &Machine,
+        instance: &Instance,
+        tracer: Tracer,
+        cpus: &CpuSet,
+    ) -> Result<Self> {
         let settings = tracer.settings(cpus);
         let mut cleanup = Command::new("/bin/sh");
-        cleanup.args(["-c", TIDY_UP]).arg(machine.path(INSTANCE));
+        cleanup.args(["-c", TIDY_UP]).arg(instance.path(""));
         for (file, value) in &settings {
             let shown = machine.read(format!("{TRACEFS}/{file}"))?;
             // A choice shows as "none [round-robin] per-cpu".
@@ -125,19 +123,16 @@ impl Session {
             pipe: None,
             unread: Vec::new(),
         };
-        fs::create_dir(machine.path(INSTANCE))
-            .with_context(|| format!("cannot create {INSTANCE}"))?;
         for (file, value) in settings {
             machine.write(
                 format!("{TRACEFS}/{file}"),
                 value.as_deref().unwrap_or(LEAST),
             )?;
         }
-        machine.write(format!("{INSTANCE}/tracing_cpumask"), &cpus.to_mask())?;
-        machine.write(format!("{INSTANCE}/current_tracer"), tracer.name())?;
-        let pipe = (File::options().read(true).custom_flags(libc::O_NONBLOCK))
-            .open(machine.path(format!("{INSTANCE}/trace_pipe")));
-        session.pipe = Some(pipe.context("cannot open the tracer's pipe")?);
+        instance.limit_to(cpus)?;
+        instance.start()?;
+        instance.set("current_tracer", tracer.name())?;
+        session.pipe = Some(instance.pipe()?);
         Ok(session)
     }
 
@@ -160,6 +155,9 @@ impl Drop for Session {
     fn drop(&mut self) {
         // An open pipe keeps the tracer and the instance in place.
         self.pipe = None;
+        if let Some(input) = &mut self.cleanup.stdin {
+            let _ = input.write_all(b"yes\n");
+        }
         // This closes its input first. It reports its own errors.
         let _ = self.cleanup.wait();
     }

@@ -98,11 +98,11 @@ impl Instance {
         format!("{TRACEFS}/instances/{}/{file}", self.name)
     }
 
-    fn path(&self, file: &str) -> PathBuf {
+    pub fn path(&self, file: &str) -> PathBuf {
         self.machine.path(self.file(file))
     }
 
-    fn set(&self, file: &str, value: &str) -> Result<()> {
+    pub fn set(&self, file: &str, value: &str) -> Result<()> {
         self.machine.write(self.file(file), value)
     }
 
