@@ -11,12 +11,13 @@ import sys
 import tarfile
 from pathlib import Path
 
+from eval.golden_files import GOLDEN
 from rig import boot_menu, debian
 from rig.archive import Tree
 from rig.image import build_takt
 from rig.machine import Machine, MachineError
 from rig.plant import plant, step
-from rig.system import GOLDEN, System
+from rig.system import System
 
 RESULTS = Path(__file__).resolve().parents[2] / "bench-results"
 # Emulation cannot keep a shorter period.

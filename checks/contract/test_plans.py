@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from eval.flake import CHECKOUT, run
-from eval.goldens import GOLDEN
+from eval.golden_files import GOLDEN
 
 EVERY_TUNING = sorted(GOLDEN.glob("every-tuning/*"))
 # Enough of a machine that the findings with a name of its own appear.

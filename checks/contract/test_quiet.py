@@ -5,9 +5,9 @@ import json
 import re
 
 from eval.flake import CHECKOUT
-from eval.goldens import GOLDEN, committed
+from eval.golden_files import read_all
 
-FILES = committed()
+FILES = {f"{host}/{it}": files[it] for host, files in read_all().items() for it in files}
 NIXOS_GUESTS = [it.removesuffix("/timers") for it in FILES if it.endswith("/timers")]
 
 
@@ -34,7 +34,7 @@ def test_a_fieldbus_port_is_found_and_gets_no_address():
 def test_any_other_card_is_left_as_an_ordinary_port():
     guest = "variants/nixos-guest/guests/plc"
     assert "vfio-pci,host=0000:01:00.0\n" in FILES[f"{guest}/qemu-arguments"]
-    assert not (GOLDEN / guest / "network").exists()
+    assert not [it for it in FILES if it.startswith(f"{guest}/network/")]
 
 
 def test_an_older_takt_can_read_the_plan_of_a_fieldbus_card():

@@ -5,30 +5,36 @@ import shutil
 
 import pytest
 
-from eval import goldens
-from eval.flake import run
+from eval import golden_files
+from eval.flake import CHECKOUT, run
 
-UNIT_FOLDERS = sorted(goldens.GOLDEN.glob("**/units"))
+
+def distinct_unit_sets():
+    """The units of each host and guest, each set once."""
+    sets = {}
+    for host, files in golden_files.read_all().items():
+        for name, text in files.items():
+            owner, separator, unit = f"{host}/{name}".partition("/units/")
+            if separator:
+                sets.setdefault(owner, {})[unit] = text
+    return {repr(it): pytest.param(it, id=owner) for owner, it in sets.items()}.values()
 
 
 def test_no_switch_restarts_or_stops_a_guest():
     """The rig's stand-in restarts nothing, so this is what holds NixOS' own program back."""
-    drop_in = goldens.committed()["plantpc/units/microvm@plc.service.d/overrides.conf"]
+    drop_in = golden_files.read("plantpc")["units/microvm@plc.service.d/overrides.conf"]
     assert {"X-RestartIfChanged=false", "X-StopOnRemoval=false"} <= set(drop_in.splitlines())
 
 
-@pytest.mark.parametrize("folder", UNIT_FOLDERS, ids=lambda it: str(it.relative_to(goldens.GOLDEN)))
-def test_systemd_accepts_our_units(folder, tmp_path):
+@pytest.mark.parametrize("texts", distinct_unit_sets())
+def test_systemd_accepts_our_units(texts, tmp_path):
     units = tmp_path / "units"
-    # A generation's folder holds only what differs from the good one's.
-    good = goldens.GOLDEN / re.sub(
-        r"^generations/[^/]+", "generations/good", str(folder.relative_to(goldens.GOLDEN))
-    )
-    for source in filter(lambda it: it.exists(), (good, folder)):
-        shutil.copytree(source, units, dirs_exist_ok=True)
-    shutil.copy(goldens.CHECKOUT / "checks/rig/files/units/microvm@.service", units)
+    for name, text in texts.items():
+        (units / name).parent.mkdir(parents=True, exist_ok=True)
+        (units / name).write_text(text)
+    shutil.copy(CHECKOUT / "checks/rig/files/units/microvm@.service", units)
     (units / "tuned.service").write_text("[Service]\nExecStart=/usr/bin/true\n")
-    names = [path.name.removesuffix(".d") for path in folder.iterdir()]
+    names = [name.removesuffix(".d/overrides.conf") for name in texts]
     for file in filter(lambda path: path.is_file(), units.rglob("*")):
         # The programs are not built, and systemd checks that they exist.
         programs = r"(?m)^(Exec\w+=[-+]*)/\S+"

@@ -4,12 +4,12 @@ import itertools
 import json
 import re
 import shlex
-import shutil
 import sys
 import tempfile
 from pathlib import Path
 from typing import Any
 
+from . import golden_files
 from .flake import (
     CHECKOUT,
     SYSTEM,
@@ -17,8 +17,8 @@ from .flake import (
     Flake,
     texts_in_closure,
 )
+from .golden_files import Files
 
-GOLDEN = CHECKOUT / "checks/golden"
 DATA = f"checks.{SYSTEM}.declarations.goldenData"
 DOCS = CHECKOUT / "docs"
 
@@ -46,29 +46,17 @@ def evaluate_hosts(flake: Flake) -> dict[str, Any]:
     return hosts
 
 
-def generate(flake: Flake) -> tuple[dict[str, str], dict[str, str]]:
-    """The goldens and the pages, each by its name."""
-    goldens: dict[str, str] = {}
+def generate(flake: Flake) -> tuple[dict[str, Files], Files]:
+    """The goldens of each host, and the pages."""
+    goldens: dict[str, Files] = {}
     for host, data in evaluate_hosts(flake).items():
         files = data["files"]
         for name in filter(lambda name: name.endswith(".json"), files):
             files[name] = json.dumps(json.loads(files[name]), indent=2) + "\n"
         for guest, runner in data["runners"].items():
             files[f"guests/{guest}/qemu-arguments"] = qemu_arguments(guest, runner)
-        goldens |= {f"{host}/{name}": normalise(text) for name, text in files.items()}
-    own = {name: text for name, text in goldens.items() if not repeats_good(name, goldens)}
-    return own, flake.evaluate(f"{DATA}.pages")
-
-
-def repeats_good(name: str, goldens: dict[str, str]) -> bool:
-    """Of the other generations, only what differs from the good one is stored."""
-    original = re.sub(r"^generations/[^/]+", "generations/good", name)
-    return original != name and goldens.get(original) == goldens[name]
-
-
-def committed() -> dict[str, str]:
-    files = (path for path in GOLDEN.rglob("*") if path.is_file())
-    return {str(path.relative_to(GOLDEN)): path.read_text() for path in files}
+        goldens[host] = {name: normalise(text) for name, text in files.items()}
+    return goldens, flake.evaluate(f"{DATA}.pages")
 
 
 def main() -> None:
@@ -76,11 +64,8 @@ def main() -> None:
         goldens, pages = generate(Flake.copy_of_checkout(Path(scratch)))
     for name, text in pages.items():
         (DOCS / name).write_text(text)
-    shutil.rmtree(GOLDEN, ignore_errors=True)
-    for name in goldens:
-        (GOLDEN / name).parent.mkdir(parents=True, exist_ok=True)
-        (GOLDEN / name).write_text(goldens[name])
-    print(f"Wrote {len(goldens)} files in {GOLDEN}, and {' and '.join(pages)} in {DOCS}")
+    golden_files.write(goldens)
+    print(f"Wrote {golden_files.GOLDEN}, and {' and '.join(pages)} in {DOCS}")
 
 
 if __name__ == "__main__":

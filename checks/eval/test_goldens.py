@@ -1,6 +1,6 @@
 import pytest
 
-from . import goldens
+from . import golden_files, goldens
 
 
 @pytest.fixture(scope="module")
@@ -9,7 +9,7 @@ def generated(flake):
 
 
 def test_goldens_are_what_the_flake_generates(generated):
-    assert generated[0] == goldens.committed(), "run 'make goldens'"
+    assert generated[0] == golden_files.read_all(), "run 'make goldens'"
 
 
 @pytest.mark.parametrize("page", ["options.md", "tunings.md"])

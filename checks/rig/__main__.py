@@ -7,9 +7,11 @@ import traceback
 from dataclasses import dataclass
 from pathlib import Path
 
+from eval.golden_files import GOLDEN
+
 from .machine import Machine
 from .plant import plant, step
-from .system import GOLDEN, System
+from .system import System
 
 SCENARIOS = Path(__file__).resolve().parents[1] / "scenarios"
 # Those of `make test`.

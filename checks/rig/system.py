@@ -7,11 +7,12 @@ import shlex
 from pathlib import Path
 from typing import Any
 
+from eval import golden_files
+
 from . import boot_menu, debian, programs, uefi, vendor_image
 from .archive import Tree
 
-GOLDEN = Path(__file__).resolve().parents[1] / "golden"
-EXTRA_HARDWARE = GOLDEN.parents[1] / "checks/hosts/testbench/hardware"
+EXTRA_HARDWARE = Path(__file__).resolve().parents[1] / "hosts/testbench/hardware"
 SHARE_MODULES = ["9p", "9pnet_virtio"]
 GUEST_MODULES = ["virtio_pci", "vmw_vsock_virtio_transport", "e1000e"]
 # Debian's VFIO lacks the no-IOMMU mode of nixpkgs', so a guest with a doorbell gets an IOMMU.
@@ -27,14 +28,6 @@ def store_hash(text: str) -> str:
 
 
 COMMON_HASH = store_hash("")
-
-
-def read_golden(folder: Path) -> dict[str, str]:
-    files = (path for path in sorted(folder.rglob("*")) if path.is_file())
-    return {
-        str(path.relative_to(folder)): path.read_text().replace("/HASH-", f"/{COMMON_HASH}-")
-        for path in files
-    }
 
 
 def under(folder: str, golden: dict[str, str]) -> dict[str, str]:
@@ -105,9 +98,10 @@ def add_runner(tree: Tree, golden: dict[str, str], guest: dict[str, Any], takt: 
 
 class System:
     def __init__(self, host: str) -> None:
-        # A generation's folder holds only what differs from the good one's.
-        base = read_golden(GOLDEN / "generations/good") if host.startswith("generations/") else {}
-        self.golden = base | read_golden(GOLDEN / host)
+        self.golden = {
+            name: text.replace("/HASH-", f"/{COMMON_HASH}-")
+            for name, text in golden_files.read(host).items()
+        }
         boot = json.loads(self.golden["plan.json"])["boot"]
         self.kernel, self.initrd = f"{boot['kernel']}/bzImage", f"{boot['initrd']}/initrd"
         self.path = f"/nix/store/{store_hash(host)}-nixos-system-{Path(host).name}"
@@ -140,10 +134,7 @@ class System:
         tree.add_file(f"{etc}/tmpfiles.d/20-takt.conf", self.golden["tmpfiles.conf"])
         tree.add_file(f"{etc}/modules-load.d/nixos.conf", "\n".join(plan["boot"]["kernel_modules"]))
         for name, text in under("units/", self.golden).items():
-            # A guest that this generation lacks leaves its drop-in in the good one's folder.
-            guest_name = re.match(r"microvm@(.+)\.service", name)
-            if guest_name is None or guest_name[1] in plan["guests"]:
-                tree.add_file(f"{etc}/systemd/system/{name}", text)
+            tree.add_file(f"{etc}/systemd/system/{name}", text)
         for link in links:
             tree.add_link(f"{etc}/systemd/system/{link}", f"../{Path(link).name}")
         link_programs(tree, list(self.golden.values()), "/usr/bin")
