@@ -66,7 +66,7 @@ pub(super) fn run(args: Args) -> Result<bool> {
         .errors
         .extend(plan.err().map(|why| ("audit.txt", why)));
     let (manifest, bytes) = bundle.pack()?;
-    files::write_atomically(&args.out, &bytes)?;
+    files::write_new(&args.out, &bytes)?;
     let warning = |(name, why): &(_, anyhow::Error)| format!("it lacks {name}: {why:#}");
     args.output.print(&Saved {
         file: args.out.display().to_string(),

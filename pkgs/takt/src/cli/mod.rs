@@ -3,6 +3,7 @@
 mod apply;
 mod bench;
 mod bundle;
+mod confinement;
 mod diff;
 mod gate;
 mod guests;

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use takt_sys::Machine;
 
+use super::confinement;
 use crate::inspect::snapshot::Subject;
 
 #[derive(clap::Args)]
@@ -29,6 +30,9 @@ pub(super) struct RootOrSnapshot {
 
 impl RootOrSnapshot {
     pub(super) fn open(&self) -> Result<Subject> {
+        if let Some(file) = self.root.as_deref().filter(|it| !it.is_dir()) {
+            confinement::continue_within_limits(file)?;
+        }
         Subject::open(self.root.as_deref())
     }
 }

@@ -198,3 +198,67 @@ fn version_1_opens_whole() {
         assert_says(&String::from_utf8_lossy(&audit), &format!("\npass {id} "));
     }
 }
+
+#[test]
+fn a_snapshot_that_stands_for_too_much_is_refused_under_a_cap_of_1_gb() {
+    let pc = Pc::new("0 1");
+    let file = save(pc.root());
+    let stored: Value = serde_json::from_str(&unpacked(&file)).unwrap();
+    let edited = |changes: &[(&str, &str, Value)]| {
+        let mut stored = stored.clone();
+        for (table, path, content) in changes {
+            stored["machine"][table][path] = content.clone();
+        }
+        stored.to_string()
+    };
+    let wide = format!("{{\"plan\":[{}0]}}", "{\"\":0},".repeat(3 << 20));
+    let stat = format!("2 (k) S{}", " 0".repeat(50));
+    let multiplied = edited(&[
+        ("files", "/proc/interrupts", json!("CPU0")),
+        ("folders", "/proc", json!(vec!["2"; 1000])),
+        ("folders", "/proc/2/task", json!(vec!["2"; 1000])),
+        ("files", "/proc/2/task/2/stat", json!(stat)),
+        (
+            "files",
+            "/proc/2/task/2/status",
+            json!("Cpus_allowed_list: 0-1023"),
+        ),
+    ]);
+    for (content, name) in [(wide, "inspect"), (multiplied, "irqs")] {
+        fs::write(&file, content).unwrap();
+        let mut capped = assert_cmd::Command::new("sh");
+        capped.args([
+            "-c",
+            "ulimit -v 1000000; exec \"$@\"",
+            "sh",
+            env!("CARGO_BIN_EXE_takt"),
+        ]);
+        let done = capped.args([name, "--root"]).arg(&file).assert().code(2);
+        let said = String::from_utf8_lossy(&done.get_output().stderr).into_owned();
+        assert!(
+            said.starts_with("takt: cannot use") && said.contains("768 MiB"),
+            "{said}"
+        );
+    }
+}
+
+#[test]
+fn of_two_snapshots_with_one_name_only_the_first_is_saved() {
+    let plant = Plant::tuned();
+    let (pipe, out) = (plant.path("pipe"), plant.path("saved.json.gz"));
+    assert_cmd::Command::new("mkfifo")
+        .arg(&pipe)
+        .assert()
+        .success();
+    let arguments = format!("snapshot --out {} --plan {}", out.display(), pipe.display());
+    std::thread::scope(|scope| {
+        let slower = scope.spawn(|| text(&arguments, &plant.path(""), 2));
+        // This opens only once the slower one has seen that the name is free.
+        let mut plan = fs::File::create(&pipe).unwrap();
+        let first = fs::read(save(&plant.path(""))).unwrap();
+        plan.write_all(crate::plant::PLAN.as_bytes()).unwrap();
+        drop(plan);
+        assert_says(&slower.join().unwrap(), "exists");
+        assert_eq!(fs::read(&out).unwrap(), first);
+    });
+}

@@ -74,6 +74,16 @@ pub fn write_atomically(path: &Path, content: &(impl AsRef<[u8]> + ?Sized)) -> R
     })
 }
 
+/// Fails if `path` exists, also if it came only just now.
+pub fn write_new(path: &Path, content: &[u8]) -> Result<()> {
+    let mut temporary = temporary_file_for(path)?;
+    commit(path, || {
+        temporary.write_all(content)?;
+        temporary.as_file().sync_all()?;
+        Ok(temporary.persist_noclobber(path).map(drop)?)
+    })
+}
+
 pub(crate) fn update_copy(copy: &Path, original: &Path) -> Result<()> {
     let content =
         fs::read(original).with_context(|| format!("cannot read {}", original.display()))?;

@@ -85,7 +85,7 @@ pub(super) fn run(args: Args) -> Result<bool> {
             .map(|id| format!("the finding {id} needs what a snapshot withholds")),
     );
     let bytes = snapshot.to_gzip()?;
-    files::write_atomically(&args.out, &bytes)?;
+    files::write_new(&args.out, &bytes)?;
     args.output.print(&Saved {
         file: args.out.display().to_string(),
         size_bytes: bytes.len(),
