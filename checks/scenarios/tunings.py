@@ -24,7 +24,7 @@ FILES = {
         "0",
     ),
     "cpu1.resume-latency": ("/sys/devices/system/cpu/cpu1/power/pm_qos_resume_latency_us", "0"),
-    "pcie.aspm": ("/sys/module/pcie_aspm/parameters/policy", "default"),
+    "pcie.aspm": ("/sys/bus/pci/devices/0000:01:00.0/link/l0s_aspm", "1"),
     "cpu1.fair-server": (f"{SCHEDULER}/fair_server/cpu1/runtime", "50000000"),
     "scheduler.budget-timer": (f"{SCHEDULER}/features", "NO_HRTICK_DL"),
 }
@@ -78,6 +78,8 @@ with subtest("The audit names each live tuning that is undone"):
         if "thread." in it["id"] and it["status"] == "pass"
     }
     assert {"rcub/0", "rcuc/1", "ksoftirqd/1", "irq_work/1"} <= set(threads.values()), threads
+    # A link takes only the sleep states that the policy allows.
+    machine.succeed("echo powersave > /sys/module/pcie_aspm/parameters/policy")
     machine.succeed(
         "; ".join(
             [f"echo {value} > {path}" for path, value in FILES.values()]
@@ -94,6 +96,7 @@ with subtest("The audit names each live tuning that is undone"):
     assert causes.pop("threads.workers-without-budget").startswith("cpuhp/1 (")
     expected = {name: "CPU 0-1" if value == "3" else value for name, (_, value) in FILES.items()}
     del expected["irq.on-isolated-cpus"]
+    expected["pcie.aspm"] = "l0s_aspm of 0000:01:00.0"
     expected |= dict.fromkeys(threads, "FIFO 3")
     expected |= dict.fromkeys(
         ["upkeep.starvation", "upkeep.timestamps"], "takt watch is not running"

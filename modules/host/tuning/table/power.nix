@@ -87,7 +87,7 @@ in
         amd = [ "amd_pstate=disable" ];
       };
     sets = "`intel_pstate=disable` or `amd_pstate=disable`";
-    effect = "The processor does not choose its own frequency. This alone does not fix it; `fullSpeed` does.";
+    effect = "The processor does not choose its own frequency. This alone does not fix it; `fullSpeed` does. Where the firmware has enabled HWP, the kernel keeps its driver, and the audit wants that to hold the guests' CPUs at one frequency.";
     cost = "Power. Some new boards then have no frequency driver, and stay at the firmware's speed.";
     findings = [ "cpu.frequency-driver" ];
   };
@@ -127,7 +127,7 @@ in
     isInRig = false;
     undoneBy.sysfs = ".*/(boost|no_turbo)";
     sets = "`cpufreq/boost=0`, or `intel_pstate/no_turbo=1`";
-    effect = "The frequency does not depend on heat or on the other cores' load.";
+    effect = "The frequency does not depend on heat or on the other cores' load. With no frequency driver only the firmware can turn turbo off, and the audit fails until it has.";
     cost = "Peak speed.";
     findings = [
       "cpu.turbo"
@@ -155,8 +155,8 @@ in
       parameters = [ "pcie_aspm=off" ];
       sysfs = ".*/pcie_aspm/parameters/policy";
     };
-    sets = "The ASPM policy `performance`, if a guest has a card";
-    effect = "PCIe links do not sleep. Where the firmware keeps ASPM to itself, the finding is not applicable: turn it off there.";
+    sets = "If a guest has a card, the ASPM policy `performance`. Where the firmware forbids that, 0 in the `link/*_aspm` files of the card and its bridges";
+    effect = "PCIe links do not sleep. The audit judges the links to the cards. Where Linux does not show them, the finding is not applicable: turn ASPM off in the firmware.";
     cost = "Power.";
     findings = [ "pcie.aspm" ];
   };

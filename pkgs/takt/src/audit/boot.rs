@@ -1,16 +1,20 @@
 //! What the firmware, the kernel and its command line decide. These are only read back.
 
 use anyhow::Result;
-use takt_model::cpu_set::CpuSet;
 use takt_model::finding::{Answer, Check, Finding};
 use takt_model::plan::{Boot, Plan, Stage, Vendor};
 use takt_sys::paths::{CLOCKSOURCE, CPU};
-use takt_sys::{Machine, cpuinfo, meminfo};
+use takt_sys::{Machine, cpuinfo, meminfo, watchdog};
 
+use super::{frequency, sharing};
 use crate::tune::setting::{Setting, Value};
 use crate::tune::watch_loop;
 
 const REBOOT: &str = "Boot the system that this plan belongs to.";
+pub(super) const NO_TSC: &str = "The kernel gave up the TSC; 'dmesg | grep -i tsc' says why. \
+    Update the firmware, or use another PC.";
+pub(super) const NO_WATCHDOG: &str = "Turn on the watchdog timer in the firmware. If the board \
+    has none, set takt.gate.watchdogSeconds = null; a trial that hangs then needs a power cycle.";
 
 /// Parameters whose effect a file shows: the parameter, the file, and its content. This list and the
 /// next serve the tunings that released plans have. A new tuning says `readsBack` in the table.
@@ -42,8 +46,9 @@ const MODULE_PARAMETERS: &[&str] = &[
 pub(crate) fn observe(machine: &Machine, plan: &Plan) -> Vec<Finding> {
     let mut findings = settled(machine, plan);
     if (plan.gate.as_ref()).is_some_and(|gate| gate.watchdog_s.is_some()) {
-        findings.push(watchdog(machine));
+        findings.push(fed_watchdog(machine));
     }
+    findings.extend(frequency::turbo_without_a_driver(machine, plan));
     findings.extend(watch_loop::observe(machine, plan));
     findings
 }
@@ -61,8 +66,8 @@ pub(crate) fn hardware(machine: &Machine, boot: &Boot) -> Vec<Finding> {
     findings
 }
 
-/// What is final by the time that the gate starts. The watchdog's driver may still be loading
-/// then, and `takt watch` starting.
+/// What is final by the time that the gate starts. The watchdog's and the frequency's drivers
+/// may still be loading then, and `takt watch` starting.
 pub(crate) fn settled(machine: &Machine, plan: &Plan) -> Vec<Finding> {
     let boot = &plan.boot;
     let declares = |parameter: &str| boot.kernel_parameters.iter().any(|it| it == parameter);
@@ -78,10 +83,11 @@ pub(crate) fn settled(machine: &Machine, plan: &Plan) -> Vec<Finding> {
                 .observe(machine),
         );
     }
-    findings.push(siblings(machine, plan));
+    findings.push(sharing::cores(machine, plan));
+    findings.extend(sharing::caches(machine, plan));
     findings.push(
         Setting::file("clock.source", CLOCKSOURCE, Value::text("tsc"))
-            .remedy("The kernel gave up the TSC; 'dmesg | grep -i tsc' says why.")
+            .remedy(NO_TSC)
             .observe(machine),
     );
 
@@ -90,7 +96,7 @@ pub(crate) fn settled(machine: &Machine, plan: &Plan) -> Vec<Finding> {
         findings.push(iommu(machine));
     }
     if declares("intel_pstate=disable") || declares("amd_pstate=disable") {
-        findings.push(frequency_driver(machine));
+        findings.push(frequency::driver(machine, plan, REBOOT));
     }
 
     if declares("nospectre_v2") {
@@ -159,7 +165,9 @@ pub(crate) fn isolation(machine: &Machine, boot: &Boot) -> Finding {
 
 /// Takes what `uname -v` prints; mainline has no /sys/kernel/realtime.
 pub(crate) fn is_preempt_rt(kernel_version: &str) -> bool {
-    kernel_version.split(' ').any(|word| word == "PREEMPT_RT")
+    // Before Linux 5.4 these were two words.
+    let padded = format!(" {kernel_version} ");
+    padded.contains(" PREEMPT_RT ") || padded.contains(" PREEMPT RT ")
 }
 
 fn preempt_rt(machine: &Machine) -> Finding {
@@ -191,24 +199,6 @@ fn vendor(machine: &Machine, vendor: Vendor) -> Finding {
         .answer(found.map(|found| Answer::of(found == expected, found)))
 }
 
-fn siblings(machine: &Machine, plan: &Plan) -> Finding {
-    let answer = || -> Result<Answer> {
-        let mut shared = Vec::new();
-        for cpu in plan.guest_cpus().iter() {
-            let path = format!("{CPU}/cpu{cpu}/topology/thread_siblings_list");
-            let others = CpuSet::from_list(&machine.read(path)?)?;
-            let others = others.without(&plan.idle_cpus().iter().chain([cpu]).collect());
-            if !others.is_empty() {
-                shared.push(format!("CPU {cpu} shares its core with CPU {others}"));
-            }
-        }
-        Ok(Answer::none_of(&shared))
-    };
-    let remedy = "Put the other CPU in takt.machine.idleCpus. Or turn off Hyper-Threading (SMT) \
-        in the firmware, and correct takt.machine.cpus.";
-    Check::new("cpu.shared-cores", "none", remedy).answer(answer())
-}
-
 fn iommu(machine: &Machine) -> Finding {
     let units = machine.list("/sys/class/iommu");
     let answer = units.map(|units| match units.as_slice() {
@@ -219,46 +209,26 @@ fn iommu(machine: &Machine) -> Finding {
     Check::new("iommu", "an active IOMMU", remedy).answer(answer)
 }
 
-fn frequency_driver(machine: &Machine) -> Finding {
-    let answer = if machine.has(format!("{CPU}/cpu0/power"))
-        && !machine.has(format!("{CPU}/cpu0/cpufreq"))
-    {
-        Ok(Answer::Right("no driver".into()))
-    } else {
-        let driver = machine.read(format!("{CPU}/cpu0/cpufreq/scaling_driver"));
-        // intel_pstate calls itself intel_cpufreq in its passive mode.
-        driver.map(|name| Answer::of(!name.contains("pstate") && name != "intel_cpufreq", name))
-    };
-    Check::new("cpu.frequency-driver", "no P-state driver", REBOOT).answer(answer)
-}
-
 fn mitigations_off(machine: &Machine) -> Finding {
     let state = machine.read(format!("{CPU}/vulnerabilities/spectre_v2"));
     Check::new("parameter.nospectre_v2", "no mitigation", REBOOT)
         .answer(state.map(|state| Answer::of(!state.starts_with("Mitigation"), state)))
 }
 
-fn watchdog(machine: &Machine) -> Finding {
-    /// From linux/watchdog.h: such a timer only raises an alert, as Intel AMT's does.
-    const WDIOF_ALARMONLY: u32 = 0x0400;
+fn fed_watchdog(machine: &Machine) -> Finding {
     let answer = || -> Result<Answer> {
         let files = machine.open_files(1)?;
         let Some(number) = files.iter().find_map(|it| it.strip_prefix("/dev/watchdog")) else {
             return Ok(Answer::Wrong("none".into()));
         };
-        let folder = format!("/sys/class/watchdog/watchdog{number:0>1}");
-        let identity = machine.read(format!("{folder}/identity"))?;
-        let options = machine.read(format!("{folder}/options"))?;
-        let options = u32::from_str_radix(options.trim_start_matches("0x"), 16)?;
-        let can_reset = options & WDIOF_ALARMONLY == 0 && identity != "Software Watchdog";
-        Ok(Answer::of(can_reset, identity))
+        let name = format!("watchdog{number:0>1}");
+        let identity = watchdog::identity(machine, &name)?;
+        Ok(Answer::of(watchdog::can_reset(machine, &name)?, identity))
     };
-    let remedy = "Turn on the watchdog timer in the firmware. If the board has none, set \
-        takt.gate.watchdogSeconds = null; a trial that hangs then needs a power cycle.";
     Check::new(
         "gate.watchdog",
         "a hardware watchdog that can reset, fed by systemd",
-        remedy,
+        NO_WATCHDOG,
     )
     .answer(answer())
 }

@@ -8,21 +8,25 @@ use takt_model::guest::{Core, Idle};
 use takt_model::plan::Guest;
 
 use super::boot::is_preempt_rt;
-use crate::guest::check;
+use crate::guest::{check, check_with_remedy};
 
 fn stated<T: Clone>(value: &Option<T>) -> Result<T> {
     value.clone().context("the guest does not say")
 }
 
 pub fn observe(name: &str, guest: &Guest, status: &GuestStatus) -> Vec<Finding> {
+    let remedy = "Give the guest a kernel with that core, or correct its flavor or image.core.";
+    let kernel = |expected| check_with_remedy(name, "kernel", expected, remedy);
     let kernel = match guest.core() {
-        Core::Cobalt => check(name, "kernel", "a running Cobalt core").answer(cobalt(status)),
-        Core::Mercury | Core::PreemptRt => check(name, "kernel", "PREEMPT_RT")
+        Core::Cobalt => kernel("a running Cobalt core").answer(cobalt(status)),
+        Core::Mercury | Core::PreemptRt => kernel("PREEMPT_RT")
             .answer(stated(&status.kernel_version).map(|it| Answer::of(is_preempt_rt(&it), it))),
     };
+    let remedy = "Boot the guest with clocksource=tsc. The host's processor needs an invariant \
+        TSC, which 'takt inspect' shows.";
     let mut findings = vec![
         kernel,
-        check(name, "clock", "tsc, invariant").answer(clock(status)),
+        check_with_remedy(name, "clock", "tsc, invariant", remedy).answer(clock(status)),
         check(name, "missing-devices", "none").answer(Ok(missing_devices(guest, status))),
     ];
     if let Some(idle) = guest.idle {

@@ -1,10 +1,13 @@
 //! The whole machine against its plan.
 
 pub(crate) mod boot;
+pub(crate) mod forecast;
+mod frequency;
 pub mod guest;
 pub mod guest_status;
 pub mod preflight;
 pub(crate) mod scope;
+mod sharing;
 
 use std::fmt;
 

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
-use takt_model::cpu_set::CpuSet;
 use takt_model::finding::{Answer, Check, Finding};
 use takt_model::guest::{GIB_PAGE_KIB, ORDINARY_PAGE_KIB};
 use takt_model::plan::{Guest, Plan};
@@ -100,12 +99,7 @@ pub fn observe(machine: &Machine, name: &str, guest: &Guest, pid: u32) -> Vec<Fi
     );
     let found = backing(machine, pool, pid).map(|found| Answer::of(found == wanted, found));
     let mut findings = vec![super::check(name, "memory", &wanted).answer(found)];
-    if let Some(node) = pool.node {
-        let remedy =
-            "Set the guest's numaNode to the node of its CPUs, which 'takt inspect' shows.";
-        let check = Check::new(format!("guest.{name}.off-node"), "none", remedy);
-        findings.push(check.answer(off_node(machine, guest, node, pid)));
-    }
+    findings.extend(super::numa::observe(machine, name, guest, Some(pid)));
     findings
 }
 
@@ -132,22 +126,4 @@ fn backing(machine: &Machine, pool: Pool, pid: u32) -> Result<String> {
         huge_kib >> 10,
         pool.page_name()
     ))
-}
-
-/// The guest's pages and CPUs that are on another node than the declared one.
-fn off_node(machine: &Machine, guest: &Guest, node: u32, pid: u32) -> Result<Answer> {
-    let maps = machine.read(format!("/proc/{pid}/numa_maps"))?;
-    let huge = maps
-        .lines()
-        .filter(|line| line.split(' ').any(|word| word == "huge"));
-    let counts = huge.flat_map(|line| line.split(' '));
-    let mut strays: Vec<_> = counts
-        .filter_map(|word| word.strip_prefix('N')?.split_once('='))
-        .filter(|(found, _)| found.parse() != Ok(node))
-        .map(|(found, pages)| format!("{pages} pages on node {found}"))
-        .collect();
-    let local = machine.read(format!("/sys/devices/system/node/node{node}/cpulist"))?;
-    let far = guest.cpus.without(&CpuSet::from_list(&local)?);
-    strays.extend((!far.is_empty()).then(|| format!("CPU {far}")));
-    Ok(Answer::none_of(&strays))
 }

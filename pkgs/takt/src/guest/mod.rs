@@ -6,6 +6,7 @@ pub mod exit_counts;
 pub(crate) mod ide;
 pub mod interrupts;
 pub mod memory;
+pub(crate) mod numa;
 pub mod process;
 mod serial;
 pub(crate) mod taps;
@@ -21,5 +22,15 @@ pub(crate) fn unit_name(guest_name: &str) -> String {
 pub(crate) fn check(name: &str, aspect: &str, expected: impl ToString) -> Check {
     let unit = unit_name(name);
     let remedy = format!("Read 'journalctl -u {unit}', then 'takt guest restart {name}'.");
+    check_with_remedy(name, aspect, expected, &remedy)
+}
+
+/// For what a restart does not mend.
+pub(crate) fn check_with_remedy(
+    name: &str,
+    aspect: &str,
+    expected: impl ToString,
+    remedy: &str,
+) -> Check {
     Check::new(format!("guest.{name}.{aspect}"), expected, remedy)
 }

@@ -8,10 +8,8 @@ use anyhow::{Context, Result, bail, ensure};
 use regex::Regex;
 use takt_model::plan::{Guest, PciDevice, Plan};
 use takt_sys::pci::{self, Device};
-use takt_sys::{Machine, files, network, wait};
+use takt_sys::{Machine, files, irqs, network, wait};
 
-/// Drivers that do no DMA of their own, so that VFIO accepts them in a guest's group.
-const HARMLESS_DRIVERS: [&str; 3] = [pci::VFIO_DRIVER, "pci-stub", "pcieport"];
 /// Host, ISA and PCI bridges. Fieldbus cards often call themselves "other bridge", 0x0680.
 const CHIPSET_CLASSES: [&str; 3] = ["0x0600", "0x0601", "0x0604"];
 const NETWORK_CLASS: &str = "0x02";
@@ -52,24 +50,51 @@ pub(crate) fn await_host_network(machine: &Machine, guest: &Guest) {
     });
 }
 
+/// Which uses of a device by the host count.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Uses {
+    Present,
+    /// For a live image, which has other disks and addresses than the system that it installs.
+    Declared,
+}
+
 pub(crate) fn check(machine: &Machine, plan: &Plan, guest: &Guest) -> Result<()> {
-    for declared in &guest.pci {
-        let device = identify(machine, declared)?;
-        device.vfio_node()?;
-        ensure_interrupt_remapping(machine)?;
-        if let Some(usage) = host_use(machine, guest, &device)? {
-            bail!(
-                "the host uses {}: {usage}; correct the guest's pci option, or, if that is \
-                 the right card, stop the host from using it, as docs/guests.md says under Cards",
-                device.address
-            );
-        }
-        for member in device.group_members()? {
-            check_neighbour(machine, plan, guest, &member).with_context(|| {
-                let (address, neighbour) = (&device.address, &member.address);
-                format!("{address} shares its IOMMU group with {neighbour}")
-            })?;
-        }
+    (guest.pci.iter()).try_for_each(|card| check_card(machine, plan, guest, card, Uses::Present))
+}
+
+pub(crate) fn check_card(
+    machine: &Machine,
+    plan: &Plan,
+    guest: &Guest,
+    declared: &PciDevice,
+    uses: Uses,
+) -> Result<()> {
+    let device = identify(machine, declared)?;
+    let address = &device.address;
+    device.vfio_node()?;
+    ensure!(
+        irqs::are_remapped(machine)?,
+        "the IOMMU does not remap interrupts, so the guest could raise any of the host's; \
+         turn on interrupt remapping in the firmware, or update it, and remove intremap=off \
+         from boot.kernelParams"
+    );
+    ensure!(
+        !device.has_reserved_memory(),
+        "{address} {}",
+        pci::RESERVED_MEMORY
+    );
+    if let Some(usage) = host_use(machine, guest, &device, uses)? {
+        bail!(
+            "the host uses {address}: {usage}; correct the guest's pci option, or, if that is \
+             the right card, stop the host from using it, as docs/guests.md says under Cards"
+        );
+    }
+    let mut members = device.group_members()?;
+    // A bridge first, or the advice on another member would lead to its refusal.
+    members.sort_by_key(|member| !is_of_chipset(member));
+    for member in members {
+        check_neighbour(machine, plan, guest, &member, uses)
+            .with_context(|| format!("{address} shares its IOMMU group with {}", member.address))?;
     }
     Ok(())
 }
@@ -105,25 +130,23 @@ fn identify<'a>(machine: &'a Machine, declared: &PciDevice) -> Result<Device<'a>
         bail!("expected {id} at {address}, found {found}; {remedy}");
     }
     ensure!(
-        !CHIPSET_CLASSES.iter().any(|it| device.is_of_class(it)),
+        !is_of_chipset(&device),
         "{address} is a bridge of the host's own buses; give the guest the card behind it"
     );
     Ok(device)
 }
 
-/// With remapping, the kernel puts "IR-" before the name of each interrupt controller.
-fn ensure_interrupt_remapping(machine: &Machine) -> Result<()> {
-    let table = machine.read("/proc/interrupts")?;
-    ensure!(
-        table.split(' ').any(|word| word.starts_with("IR-")),
-        "the IOMMU does not remap interrupts, so the guest could raise any of the host's; \
-         turn on interrupt remapping in the firmware, or update it, and remove intremap=off \
-         from boot.kernelParams"
-    );
-    Ok(())
+fn is_of_chipset(device: &Device) -> bool {
+    CHIPSET_CLASSES.iter().any(|it| device.is_of_class(it))
 }
 
-fn check_neighbour(machine: &Machine, plan: &Plan, guest: &Guest, member: &Device) -> Result<()> {
+fn check_neighbour(
+    machine: &Machine,
+    plan: &Plan,
+    guest: &Guest,
+    member: &Device,
+    uses: Uses,
+) -> Result<()> {
     let has_it = |guest: &Guest| guest.pci.iter().any(|it| it.address == member.address);
     if has_it(guest) {
         return Ok(());
@@ -132,10 +155,14 @@ fn check_neighbour(machine: &Machine, plan: &Plan, guest: &Guest, member: &Devic
         bail!("guest {owner} has that one; move a card to another slot, or give one guest both");
     }
     let driver = member.driver();
-    let Some(driver) = driver.filter(|it| !HARMLESS_DRIVERS.contains(&it.as_str())) else {
+    let Some(driver) = driver.filter(|it| !pci::HARMLESS_DRIVERS.contains(&it.as_str())) else {
         return Ok(());
     };
-    match host_use(machine, guest, member)? {
+    ensure!(
+        !is_of_chipset(member),
+        "the host drives that bridge with {driver}; use another card or slot"
+    );
+    match host_use(machine, guest, member, uses)? {
         Some(usage) => bail!("the host uses that one: {usage}; move the card to another slot"),
         None => bail!(
             "the host drives that one with {driver}; \
@@ -144,13 +171,29 @@ fn check_neighbour(machine: &Machine, plan: &Plan, guest: &Guest, member: &Devic
     }
 }
 
-/// What the host would lose with the device: a disk in use, or a network interface.
-fn host_use(machine: &Machine, guest: &Guest, device: &Device) -> Result<Option<String>> {
+/// By their names in /dev.
+pub(crate) fn disks_on(device: &Device) -> Result<Vec<String>> {
     // With multipath, sysfs shows an NVMe disk under its controller by a path's name.
     let nvme_path = Regex::new(r"^(nvme\d+)c\d+(n\d+)$")?;
-    for name in device.provides("/sys/class/block") {
-        let disk = nvme_path.replace(&name, "$1$2").replace('!', "/");
-        if machine.ask(&format!("whether {disk} is in use"), || is_claimed(&disk))? {
+    let in_dev = |name: &String| nvme_path.replace(name, "$1$2").replace('!', "/");
+    Ok(device
+        .provides("/sys/class/block")
+        .iter()
+        .map(in_dev)
+        .collect())
+}
+
+/// What the host would lose with the device: a disk in use, or a network interface.
+fn host_use(
+    machine: &Machine,
+    guest: &Guest,
+    device: &Device,
+    uses: Uses,
+) -> Result<Option<String>> {
+    for disk in disks_on(device)? {
+        if uses == Uses::Present
+            && machine.ask(&format!("whether {disk} is in use"), || is_claimed(&disk))?
+        {
             return Ok(Some(format!(
                 "its disk {disk} is mounted, or otherwise in use"
             )));
@@ -163,7 +206,9 @@ fn host_use(machine: &Machine, guest: &Guest, device: &Device) -> Result<Option<
         if guest.host_network.management.as_ref() == Some(&name) {
             return Ok(Some(format!("{name} is takt.gate.managementInterface")));
         }
-        if let Some(role) = network::role(machine, &name)? {
+        if uses == Uses::Present
+            && let Some(role) = network::role(machine, &name)?
+        {
             return Ok(Some(format!("its interface {name} {role}")));
         }
     }

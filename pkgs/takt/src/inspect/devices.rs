@@ -1,10 +1,26 @@
 //! The PCI devices, with what decides whether one can go to a guest.
 
 use serde::Serialize;
-use takt_sys::Machine;
-use takt_sys::pci::DEVICES;
+use takt_sys::pci::{DEVICES, Device};
+use takt_sys::{Machine, watchdog};
 
 use super::pci_names::PciNames;
+
+const INPUTS: &str = "/sys/class/input";
+/// EV_REP in linux/input-event-codes.h. Of the inputs with keys, only keyboards repeat them.
+const REPEATS_KEYS: u64 = 1 << 0x14;
+
+/// For a computer without pci.ids, by the start of the class code.
+const PLAIN_CLASS_NAMES: [(&str, &str); 8] = [
+    ("01", "Disk controller"),
+    ("02", "Network controller"),
+    ("03", "Display controller"),
+    ("04", "Sound or video device"),
+    ("06", "Bridge"),
+    ("07", "Communication controller"),
+    ("0c03", "USB controller"),
+    ("0c05", "SMBus controller"),
+];
 
 #[derive(Clone, Debug, Serialize)]
 pub struct PciDevice {
@@ -21,6 +37,16 @@ pub struct PciDevice {
     pub numa_node: Option<u32>,
     /// The host's network interfaces on it.
     pub interfaces: Vec<String>,
+    pub holds_keyboard: bool,
+    /// One that can reset the machine.
+    pub holds_watchdog: bool,
+    /// By the firmware, for its IOMMU group, which VFIO then refuses.
+    pub has_reserved_memory: bool,
+}
+
+fn is_keyboard(machine: &Machine, input: &str) -> bool {
+    let events = machine.read(format!("{INPUTS}/{input}/capabilities/ev"));
+    events.is_ok_and(|it| u64::from_str_radix(&it, 16).is_ok_and(|it| it & REPEATS_KEYS != 0))
 }
 
 impl PciDevice {
@@ -33,6 +59,7 @@ impl PciDevice {
         };
         let half = |name| u16::try_from(hex(name)?).ok();
         let halves = half("vendor").zip(half("device"));
+        let device = Device::at(machine, &address);
         Self {
             id: halves.map(|(vendor, device)| format!("{vendor:04x}:{device:04x}")),
             class: hex("class").map(|class| format!("{:04x}", class >> 8 & 0xffff)),
@@ -43,11 +70,11 @@ impl PciDevice {
             iommu_group: machine
                 .link_name(file("iommu_group"))
                 .and_then(|it| it.parse().ok()),
-            // -1 where the firmware names no node.
-            numa_node: machine
-                .read(file("numa_node"))
-                .ok()
-                .and_then(|it| it.parse().ok()),
+            numa_node: device.numa_node(),
+            holds_keyboard: (device.provides(INPUTS).iter()).any(|it| is_keyboard(machine, it)),
+            holds_watchdog: (device.provides(watchdog::FOLDER).iter())
+                .any(|it| watchdog::can_reset(machine, it).unwrap_or(true)),
+            has_reserved_memory: device.has_reserved_memory(),
             interfaces: machine.list(file("net")).unwrap_or_default(),
             address,
         }
@@ -68,17 +95,25 @@ impl PciDevice {
         matches!(self.class.as_deref(), Some("0600" | "0601" | "0604"))
     }
 
-    pub(crate) fn is_storage(&self) -> bool {
-        self.class.as_ref().is_some_and(|it| it.starts_with("01"))
+    /// `prefix` is the start of a class code, such as `02`.
+    pub(crate) fn is_of_class(&self, prefix: &str) -> bool {
+        self.class.as_ref().is_some_and(|it| it.starts_with(prefix))
     }
 
     /// As `lspci` puts it, as far as the names are known.
     pub fn description(&self) -> String {
         let product = [&self.vendor_name, &self.name].map(Option::as_deref);
         let product = product.into_iter().flatten().collect::<Vec<_>>().join(" ");
-        match &self.class_name {
+        let plain = PLAIN_CLASS_NAMES.iter().find(|it| self.is_of_class(it.0));
+        let class = (self.class_name.clone())
+            .or(plain.map(|(_, name)| (*name).to_owned()))
+            .or(self
+                .class
+                .as_ref()
+                .map(|it| format!("Device of class {it}")));
+        match class {
             Some(class) if !product.is_empty() => format!("{class}: {product}"),
-            Some(class) => class.clone(),
+            Some(class) => class,
             None => product,
         }
     }

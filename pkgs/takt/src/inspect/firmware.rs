@@ -3,7 +3,7 @@
 use serde::Serialize;
 use takt_model::plan::Vendor;
 use takt_sys::paths::CPU;
-use takt_sys::{Machine, cpuinfo};
+use takt_sys::{Machine, cpuinfo, irqs, watchdog};
 
 use super::devices::PciDevice;
 use super::topology::{Topology, numbered};
@@ -132,6 +132,27 @@ pub(crate) fn settings(
             ["Intel Virtualization Technology (VT-x)", "SVM Mode"],
             "without it no guest runs",
         ),
+        setting(
+            "interrupt-remapping",
+            clues.interrupt_remapping(),
+            State::On,
+            ["Interrupt Remapping", "IOMMU"],
+            "without interrupt remapping no card can go to a guest",
+        ),
+        setting(
+            "watchdog",
+            clues.watchdog(),
+            State::On,
+            ["Watchdog Timer (TCO, WDAT)", "Watchdog Timer"],
+            "with no watchdog the first trial fails, unless takt.gate.watchdogSeconds = null",
+        ),
+        setting(
+            "uefi",
+            clues.uefi(),
+            State::On,
+            ["UEFI boot", "UEFI boot"],
+            "the installed system starts in no other way",
+        ),
     ]
 }
 
@@ -237,6 +258,28 @@ impl Clues<'_> {
         match tables.iter().find(|it| *it == "DMAR" || *it == "IVRS") {
             Some(table) => on(format!("ACPI table {table}; this kernel does not use it")),
             None => off("no ACPI table DMAR or IVRS"),
+        }
+    }
+
+    fn interrupt_remapping(&self) -> Seen {
+        match irqs::are_remapped(self.machine).ok()? {
+            true => on("Linux uses it"),
+            false => off("no IR- in /proc/interrupts"),
+        }
+    }
+
+    fn watchdog(&self) -> Seen {
+        match watchdog::resetting(self.machine).ok()?.first() {
+            Some(name) => on(watchdog::identity(self.machine, name).ok()?),
+            None => off("Linux drives none that can reset"),
+        }
+    }
+
+    fn uefi(&self) -> Seen {
+        let firmware = self.machine.list("/sys/firmware").ok()?;
+        match firmware.iter().any(|it| it == "efi") {
+            true => on("this is a UEFI boot"),
+            false => off("this is a BIOS boot"),
         }
     }
 

@@ -13,10 +13,12 @@ mod text;
 pub(crate) mod topology;
 
 use serde::Serialize;
+use takt_model::finding::{Finding, Status};
 use takt_model::plan::Vendor;
 use takt_model::versioned::Versioned;
-use takt_sys::{Machine, cpuinfo, meminfo};
+use takt_sys::{Machine, cpuinfo, meminfo, network};
 
+use crate::audit::forecast;
 use devices::PciDevice;
 use firmware::FirmwareSetting;
 use pci_names::PciNames;
@@ -35,7 +37,11 @@ pub struct Inspection {
     #[serde(flatten)]
     pub topology: Topology,
     pub pci: Option<Vec<PciDevice>>,
+    /// The network ports that are up and have a cable.
+    pub linked_ports: Option<Vec<String>>,
     pub firmware: Vec<FirmwareSetting>,
+    /// What is known to fail the first trial, besides the firmware's required settings.
+    pub obstacles: Vec<Finding>,
 }
 
 impl Versioned for Inspection {
@@ -86,6 +92,8 @@ impl Inspection {
         let processor = Processor::of(machine);
         let topology = Topology::of(machine);
         let pci = devices::all(machine, names);
+        let mut obstacles = forecast::of_any_plan(machine);
+        obstacles.retain(|it| it.status == Status::Fail);
         Self {
             board: Board {
                 vendor: dmi("sys_vendor"),
@@ -97,6 +105,8 @@ impl Inspection {
             emulated: cpuinfo::is_emulated(machine).ok(),
             memory_mib: meminfo::total_mib(machine, meminfo::OF_MACHINE).ok(),
             firmware: firmware::settings(machine, processor.vendor, &topology, pci.as_deref()),
+            linked_ports: network::linked_ports(machine).ok(),
+            obstacles,
             processor,
             topology,
             pci,

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use takt_model::cpu_set::CpuSet;
-use takt_model::text::EMULATED;
+use takt_model::text::{EMULATED, printable};
 use takt_report::table::{Style, Table, or_unknown};
 
 use super::Inspection;
@@ -165,6 +165,13 @@ impl Inspection {
         table
     }
 
+    pub(crate) fn obstacle_advice(&self) -> impl Iterator<Item = String> {
+        self.obstacles.iter().map(|it| {
+            let remedy = printable(it.remedy.as_deref().unwrap_or_default());
+            format!("The first trial would fail on {it}. {remedy}")
+        })
+    }
+
     /// A line for each setting that is not known to be right.
     pub(crate) fn firmware_advice(&self) -> impl Iterator<Item = String> {
         self.firmware.iter().filter_map(|setting| {
@@ -198,7 +205,7 @@ impl fmt::Display for Inspection {
             }
         }
         writeln!(out)?;
-        for advice in self.firmware_advice() {
+        for advice in self.firmware_advice().chain(self.obstacle_advice()) {
             writeln!(out, "{advice}")?;
         }
         if self.emulated == Some(true) {

@@ -3,17 +3,22 @@
 use std::fmt::{self, Write};
 
 use anyhow::{Result, ensure};
-use takt_model::finding::{Answer, Check, Finding};
-use takt_model::plan::{PciDevice, Plan};
+use takt_model::finding::Finding;
+use takt_model::plan::Plan;
 use takt_model::text::printable;
-use takt_sys::{Machine, meminfo, pci};
+use takt_sys::pci::Device;
+use takt_sys::{Machine, meminfo};
 
 use super::payload::Payload;
-use crate::audit;
+use crate::audit::forecast;
+use crate::guest::vfio;
 
 const SMALL_PAGE_KIB: u64 = 2048;
 /// What the console and the live image's files need.
 const RESERVE_KIB: u64 = 1 << 20;
+/// What is left of the console beside the login's lines and the prompt.
+const SCREEN_LINES: usize = 22;
+const SCREEN_COLUMNS: usize = 80;
 
 const ON_ANY_PC: &str = "
   takt inspect             cores, cards, and what to change in the firmware
@@ -26,34 +31,52 @@ const ON_THE_DECLARED_PC: &str = "
 const TO_INSTALL: &str = "
   takt install             the disks, and how to install on one";
 
-fn card(machine: &Machine, declared: &PciDevice) -> Finding {
-    let found = pci::Device::at(machine, &declared.address).id();
-    let answer = found.map(|id| {
-        let id = id.unwrap_or("an empty slot".into());
-        Answer::of(id == declared.id, id)
-    });
-    Check::new(format!("card {}", declared.address), &declared.id, "").answer(answer)
-}
-
-/// How the PC differs from the declaration.
-fn mismatches(machine: &Machine, plan: &Plan) -> Vec<String> {
-    let mut findings = audit::boot::hardware(machine, &plan.boot);
-    let cards = plan.guests.values().flat_map(|guest| &guest.pci);
-    findings.extend(cards.map(|it| card(machine, it)));
-    let wrong = findings.iter().filter(|it| !it.is_acceptable());
-    wrong.map(Finding::to_string).collect()
-}
-
 /// None of them stops an installation, since a disk can be meant for another PC.
-pub(super) fn obstacles_to_booting(machine: &Machine, payload: &Payload) -> Vec<String> {
-    let differences = payload.plan().map(|plan| mismatches(machine, &plan));
-    let mut obstacles: Vec<_> = (differences.iter().flatten())
-        .map(|it| format!("this PC is not as {} declares: {it}", payload.host))
-        .collect();
+pub fn obstacles_to_booting(machine: &Machine, payload: &Payload, disks: &[&str]) -> Vec<String> {
+    let mut obstacles = Vec::new();
+    if let Some(plan) = payload.plan() {
+        let differences = forecast::differences(machine, &plan).into_iter();
+        let host = &payload.host;
+        obstacles.extend(differences.map(|it| format!("this PC is not as {host} declares: {it}")));
+        obstacles.extend(forecast::obstacles(machine, &plan).iter().map(|it| {
+            let remedy = it.remedy.as_deref().unwrap_or_default();
+            format!("the first trial would fail on {it}. {remedy}")
+                .trim_end()
+                .to_owned()
+        }));
+        for (name, guest) in &plan.guests {
+            for address in guest.pci.iter().map(|card| &card.address) {
+                let lost = vfio::disks_on(&Device::at(machine, address)).unwrap_or_default();
+                let lost = lost.iter().filter(|disk| disks.contains(&disk.as_str()));
+                obstacles.extend(lost.map(|disk| {
+                    format!("{disk} is on {address}, so with the system there {name} cannot start")
+                }));
+            }
+        }
+    }
     if !machine.has("/sys/firmware/efi") {
         obstacles.push("this is a BIOS boot; set the firmware to UEFI for the new system".into());
     }
     obstacles
+}
+
+/// Within `room` lines, but for the heading and one of them.
+fn list_obstacles(obstacles: &[Finding], room: usize, command: &str) -> String {
+    if obstacles.is_empty() {
+        return String::new();
+    }
+    let line = |it: &Finding| format!("{}: {}", it.id, it.found.as_deref().unwrap_or("unknown"));
+    let mut lines: Vec<_> = obstacles.iter().map(|it| printable(&line(it))).collect();
+    let room = room.saturating_sub(2).max(1);
+    if lines.len() > room {
+        let rest = lines.split_off(room - 1);
+        lines.push(format!("and {} more", rest.len()));
+    }
+    let lines = (lines.iter()).map(|it| format!("  {it:.0$}\n", SCREEN_COLUMNS - 2));
+    format!(
+        "\nThe first trial would fail ('takt {command}' says more):\n{}",
+        lines.collect::<String>()
+    )
 }
 
 /// `booted` is `None` in the safe entry. At 80 columns it fits 25 lines.
@@ -67,7 +90,8 @@ pub fn welcome(
         None => "This is takt's safe entry: no isolation, no guest, no card or disk touched.\n",
     });
     let carried = payload.and_then(Payload::plan);
-    let differences = (booted.or(carried.as_ref())).map(|plan| mismatches(machine, plan));
+    let differences =
+        (booted.or(carried.as_ref())).map(|plan| forecast::differences(machine, plan));
     let differences = differences.unwrap_or_default();
     if !differences.is_empty() {
         let host = payload.map_or("the image".into(), |it| printable(&it.host));
@@ -83,9 +107,12 @@ pub fn welcome(
         false => ON_ANY_PC,
     };
     let install = payload.map_or("", |_| TO_INSTALL);
-    writeln!(text, "\nRun next:{steps}{install}")?;
-    writeln!(text, "\n'takt welcome' shows this again.")?;
-    Ok(text)
+    let end = format!("\nRun next:{steps}{install}\n\n'takt welcome' shows this again.\n");
+    // Only the carried plan has the gate.
+    let obstacles = (carried.as_ref().or(booted)).map(|plan| forecast::obstacles(machine, plan));
+    let room = SCREEN_LINES.saturating_sub(text.lines().count() + end.lines().count());
+    let command = payload.map_or("inspect", |_| "install");
+    Ok(text + &list_obstacles(&obstacles.unwrap_or_default(), room, command) + &end)
 }
 
 /// Asked for on its command line, the kernel takes 2 MiB pages until it has no memory left to

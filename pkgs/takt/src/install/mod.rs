@@ -70,10 +70,11 @@ impl<'a> Installer<'a> {
             Some(name) => vec![disks::find(&all, name)?],
             None => all.iter().filter(|disk| !disk.is_virtual).collect(),
         };
+        let names: Vec<_> = chosen.iter().map(|disk| disk.name.as_str()).collect();
         Ok(Proposals {
             host: self.payload.host.clone(),
             disks: chosen.iter().map(|it| self.propose(it, &all)).collect(),
-            warnings: live::obstacles_to_booting(self.machine, self.payload),
+            warnings: live::obstacles_to_booting(self.machine, self.payload, &names),
         })
     }
 

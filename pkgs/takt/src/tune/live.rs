@@ -5,7 +5,7 @@ use takt_sys::sched::Policy;
 use takt_sys::{Machine, threads};
 
 use super::setting::{Knob, Setting, Value, WantedSettings};
-use super::{fair_server, power, resctrl};
+use super::{fair_server, link_power, power, resctrl};
 
 const MACHINE_CHECK: &str = "/sys/devices/system/machinecheck/machinecheck0";
 /// Named after a node of RCU's tree, and not after a CPU.
@@ -29,6 +29,7 @@ pub(crate) fn wanted_settings(machine: &Machine, plan: &Plan) -> WantedSettings 
     settings.extend(rcu_boosters(machine, plan));
     settings.extend(fair_server::settings(plan));
     power::demand(machine, plan, &mut wanted);
+    link_power::demand(machine, plan, &mut wanted);
     resctrl::demand(machine, plan, &mut wanted);
     wanted
 }

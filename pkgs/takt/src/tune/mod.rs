@@ -2,13 +2,16 @@
 //! so that `apply` and `audit` cannot drift apart.
 
 mod fair_server;
+mod link_power;
 mod live;
 pub mod placement;
-mod power;
+pub(crate) mod power;
 mod resctrl;
 pub(crate) mod setting;
 mod starvation;
 pub mod watch_loop;
+
+use std::io;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -18,7 +21,7 @@ use takt_model::versioned::Versioned;
 use takt_sys::Machine;
 use takt_sys::state::RunState;
 
-use setting::Knob;
+use setting::{Knob, Setting};
 
 /// What each knob held before takt first set it in this boot.
 #[derive(Default, Serialize, Deserialize)]
@@ -74,13 +77,14 @@ pub fn apply(machine: &Machine, plan: &Plan) -> Result<Applied> {
 fn set_knobs(machine: &Machine, plan: &Plan) -> Result<Applied> {
     let state = RunState::of(machine);
     let mut refusals = Vec::from_iter(resctrl::mount_if_needed(machine, plan).err());
-    let settings = live::wanted_settings(machine, plan).settings;
+    let wanted = live::wanted_settings(machine, plan);
+    let settings: Vec<_> = wanted.settings.iter().chain(&wanted.means).collect();
     let mut originals: Originals = state.load(ORIGINALS_FILE)?.unwrap_or_default();
 
     let mut unrestored = Vec::new();
     originals.values.retain(|(knob, value)| {
         settings.iter().any(|setting| setting.knob == *knob)
-            || (knob.write(machine, value))
+            || (knob.restore(machine, value))
                 .map_err(|error| unrestored.push(error))
                 .is_err()
     });
@@ -96,7 +100,14 @@ fn set_knobs(machine: &Machine, plan: &Plan) -> Result<Applied> {
     // Stored first, so that an apply that dies halfway can still be undone.
     state.store(ORIGINALS_FILE, &originals)?;
 
-    refusals.extend(settings.iter().filter_map(|it| it.set(machine).err()));
+    let set = |setting: &Setting| setting.set(machine).err();
+    refusals.extend(wanted.settings.iter().filter_map(set));
+    // A means that the firmware forbids is no fault, since another may do.
+    let is_forbidden = |error: &anyhow::Error| {
+        (error.downcast_ref::<io::Error>())
+            .is_some_and(|it| it.kind() == io::ErrorKind::PermissionDenied)
+    };
+    refusals.extend((wanted.means.iter().filter_map(set)).filter(|it| !is_forbidden(it)));
     Ok(Applied {
         findings: Vec::new(),
         refusals,

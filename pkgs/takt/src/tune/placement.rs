@@ -1,15 +1,22 @@
 //! Keeping interrupts and threads off the isolated CPUs.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use takt_model::cpu_set::CpuSet;
 use takt_model::finding::{Answer, Check, Finding};
 use takt_model::plan::Plan;
 use takt_sys::irqs::{self, Irq};
+use takt_sys::pci::{self, Device};
 use takt_sys::threads::{self, Thread};
 use takt_sys::{Machine, sched};
 
 use crate::guest::interrupts::{self, Placed};
 use crate::guest::process::Qemu;
+
+const SECOND_LOOK_PAUSE: Duration = Duration::from_millis(500);
+/// What a command or two on an isolated CPU leave behind.
+const FEW_DISK_REQUESTS: u64 = 100;
 
 /// Interrupts that can reach an isolated CPU, each with the CPUs that it is allowed.
 fn stray_irqs(machine: &Machine, plan: &Plan) -> Result<Vec<(Irq, CpuSet)>> {
@@ -27,8 +34,6 @@ fn stray_irqs(machine: &Machine, plan: &Plan) -> Result<Vec<(Irq, CpuSet)>> {
         let is_stray = if irq.is_movable(machine) {
             allowed.overlaps(isolated) || effective.overlaps(isolated)
         } else {
-            // A disk's queue for an isolated CPU cannot move, and is silent while
-            // that CPU submits no I/O.
             effective.overlaps(isolated) && irq.count_on(isolated) > 0
         };
         if is_stray {
@@ -36,6 +41,46 @@ fn stray_irqs(machine: &Machine, plan: &Plan) -> Result<Vec<(Irq, CpuSet)>> {
         }
     }
     Ok(strays)
+}
+
+fn is_of_a_disk(machine: &Machine, irq: &Irq) -> bool {
+    let addresses = machine.list(pci::DEVICES).unwrap_or_default();
+    let mut devices = addresses.iter().map(|it| Device::at(machine, it));
+    irq.name.starts_with("nvme")
+        || devices.any(|it| it.is_of_class("0x01") && it.irq_numbers().contains(&irq.number))
+}
+
+/// Leaves out the disks' queues that serve only isolated CPUs, and have fallen silent. Such a
+/// queue cannot move, and fires only when its CPU asks. Its count stays until the reboot.
+fn without_silent_queues(
+    machine: &Machine,
+    isolated: &CpuSet,
+    strays: Vec<(Irq, CpuSet)>,
+) -> Vec<(Irq, CpuSet)> {
+    let (mut queues, mut strays): (Vec<_>, Vec<_>) =
+        strays.into_iter().partition(|(irq, allowed)| {
+            !irq.is_movable(machine) && allowed.is_subset(isolated) && is_of_a_disk(machine, irq)
+        });
+    if queues.is_empty() {
+        return strays;
+    }
+    // The question's wording is part of the snapshot's format.
+    let firing = machine.ask("which interrupts fire on isolated CPUs", || {
+        let counts = || -> Result<Vec<_>> {
+            let all = irqs::all(&Machine::live())?.into_iter();
+            Ok(all.map(|it| (it.number, it.count_on(isolated))).collect())
+        };
+        let before = counts()?;
+        std::thread::sleep(SECOND_LOOK_PAUSE);
+        let changed = counts()?.into_iter().filter(|it| !before.contains(it));
+        Ok(changed.map(|(number, _)| number).collect::<Vec<_>>())
+    });
+    queues.retain(|(irq, _)| match &firing {
+        Ok(numbers) => numbers.contains(&irq.number),
+        Err(_) => irq.count_on(isolated) > FEW_DISK_REQUESTS,
+    });
+    strays.append(&mut queues);
+    strays
 }
 
 /// Threads that may run on an isolated CPU, other than the guests' vCPUs and their cards' threads.
@@ -60,13 +105,15 @@ fn stray_threads(machine: &Machine, plan: &Plan) -> Result<Vec<Thread>> {
 
 pub fn observe_irqs(machine: &Machine, plan: &Plan) -> Finding {
     let answer = stray_irqs(machine, plan).map(|strays| {
+        let strays = without_silent_queues(machine, &plan.boot.isolated_cpus, strays);
         let names: Vec<_> = (strays.iter())
             .map(|(irq, allowed)| format!("IRQ {} ({}) on CPU {allowed}", irq.number, irq.name))
             .collect();
         Answer::none_of(&names)
     });
-    let remedy = "Run 'takt apply'. If it stays, its driver placed it: \
-        give the device fewer queues, or unload the driver.";
+    let remedy = "Run 'takt apply'. If it stays, its driver placed it. For a disk, end what uses \
+        it from that CPU, and keep takt.tuning.isolateManagedIrqs on. Give another device fewer \
+        queues, or unload its driver.";
     Check::new("irq.on-isolated-cpus", "none", remedy).answer(answer)
 }
 
@@ -116,7 +163,7 @@ pub(crate) fn clear_isolated_cpus(machine: &Machine, plan: &Plan) -> Vec<anyhow:
     let mut errors = interrupts::place(machine, plan);
     match stray_irqs(machine, plan) {
         Ok(strays) => errors.extend(
-            (strays.iter())
+            (strays.iter().filter(|(irq, _)| irq.is_movable(machine)))
                 .filter_map(|(irq, allowed)| irq.move_to(machine, &target_cpus(allowed)).err()),
         ),
         Err(error) => errors.push(error),

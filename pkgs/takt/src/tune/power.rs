@@ -1,4 +1,4 @@
-//! Frequencies, idle states and link power.
+//! Frequencies and idle states.
 
 use anyhow::Result;
 use takt_model::cpu_set::CpuSet;
@@ -6,9 +6,8 @@ use takt_model::finding::{Answer, Check};
 use takt_model::plan::{FullSpeed, Plan};
 use takt_sys::Machine;
 use takt_sys::paths::CPU;
-use takt_sys::pci::DEVICES;
 
-use super::setting::{Knob, Setting, Value, WantedSettings};
+use super::setting::{Setting, Value, WantedSettings};
 
 pub(crate) fn demand(machine: &Machine, plan: &Plan, wanted_settings: &mut WantedSettings) {
     let live = &plan.live;
@@ -27,7 +26,7 @@ pub(crate) fn demand(machine: &Machine, plan: &Plan, wanted_settings: &mut Wante
             .extend(plan.guest_cpus().iter().map(polling));
     }
     if live.disable_turbo {
-        wanted_settings.settings.push(turbo(machine));
+        wanted_settings.settings.extend(turbo(machine));
     }
     if live.pin_uncore {
         let check = Check::new(
@@ -35,32 +34,13 @@ pub(crate) fn demand(machine: &Machine, plan: &Plan, wanted_settings: &mut Wante
             "its maximum",
             "Load intel_uncore_frequency.",
         );
-        let lack = "Linux does not control this processor's uncore";
-        add_or_explain(wanted_settings, uncore(machine), check, lack);
-    }
-    if live.disable_aspm && plan.guests.values().any(|guest| !guest.pci.is_empty()) {
-        let check = Check::new(
-            ASPM_FINDING,
-            "performance",
-            "Check the guests' pci options.",
-        );
-        let lack =
-            "no card has link power that Linux may control; 'lspci -vv' shows the firmware's";
-        add_or_explain(wanted_settings, aspm(machine, plan), check, lack);
-    }
-}
-
-fn add_or_explain(
-    wanted_settings: &mut WantedSettings,
-    found: Result<Vec<Setting>>,
-    check: Check,
-    lack: &str,
-) {
-    match found {
-        Ok(settings) if !settings.is_empty() => wanted_settings.settings.extend(settings),
-        none => {
-            let answer = none.map(|_| Answer::NotApplicable(lack.into()));
-            wanted_settings.findings.push(check.answer(answer));
+        match uncore(machine) {
+            Ok(settings) if !settings.is_empty() => wanted_settings.settings.extend(settings),
+            none => {
+                let lack = "Linux does not control this processor's uncore";
+                let answer = none.map(|_| Answer::NotApplicable(lack.into()));
+                wanted_settings.findings.push(check.answer(answer));
+            }
         }
     }
 }
@@ -84,13 +64,16 @@ fn polling(cpu: u32) -> Setting {
     Setting::file(format!("cpu{cpu}.resume-latency"), path, Value::text("n/a"))
 }
 
-fn turbo(machine: &Machine) -> Setting {
-    let of_intel_pstate = format!("{CPU}/intel_pstate/no_turbo");
-    if machine.has(&of_intel_pstate) {
-        return Setting::file("cpu.no-turbo", of_intel_pstate, Value::text(1));
-    }
-    Setting::file("cpu.turbo", format!("{CPU}/cpufreq/boost"), Value::text(0))
-        .optional(format!("{CPU}/cpu0/power"), "Linux does not control turbo")
+/// `None` without a frequency driver, which may still be loading. The audit then asks the processor.
+pub(crate) fn turbo(machine: &Machine) -> Option<Setting> {
+    let knobs = [
+        ("cpu.no-turbo", "intel_pstate/no_turbo", 1),
+        ("cpu.turbo", "cpufreq/boost", 0),
+    ];
+    knobs.into_iter().find_map(|(id, file, off)| {
+        let path = format!("{CPU}/{file}");
+        (machine.has(&path)).then(|| Setting::file(id, path, Value::text(off)))
+    })
 }
 
 fn uncore(machine: &Machine) -> Result<Vec<Setting>> {
@@ -107,27 +90,4 @@ fn uncore(machine: &Machine) -> Result<Vec<Setting>> {
         Ok(Setting::file(format!("uncore.{die}"), least, most))
     };
     dies.iter().map(pin).collect()
-}
-
-const ASPM_FINDING: &str = "pcie.aspm";
-
-/// Many firmwares keep ASPM to themselves. The kernel then refuses every policy, and hides
-/// each device's files in link/.
-fn aspm(machine: &Machine, plan: &Plan) -> Result<Vec<Setting>> {
-    let present = machine.list(DEVICES)?;
-    let cards = plan.guests.values().flat_map(|guest| &guest.pci);
-    // A missing card is its guest's finding.
-    for card in cards.filter(|card| present.contains(&card.address)) {
-        let folder = format!("{DEVICES}/{}", card.address);
-        let has_link = machine.list(&folder)?.iter().any(|name| name == "link");
-        if has_link && !machine.list(format!("{folder}/link"))?.is_empty() {
-            let knob = Knob::Choice("/sys/module/pcie_aspm/parameters/policy".into());
-            return Ok(vec![Setting::new(
-                ASPM_FINDING,
-                knob,
-                Value::text("performance"),
-            )]);
-        }
-    }
-    Ok(Vec::new())
 }

@@ -62,6 +62,15 @@ impl Knob {
         }
     }
 
+    /// A knob that refused takt's value still has its own, and would refuse that too.
+    pub(crate) fn restore(&self, machine: &Machine, original: &str) -> Result<()> {
+        let is_plain = matches!(self, Self::File(_) | Self::Choice(_));
+        match self.read(machine) {
+            Ok(Some(present)) if is_plain && present == original => Ok(()),
+            _ => self.write(machine, original),
+        }
+    }
+
     pub(crate) fn write(&self, machine: &Machine, value: &str) -> Result<()> {
         match self {
             Self::File(path) | Self::Choice(path) => machine.write(path, value),
@@ -150,7 +159,9 @@ pub(crate) struct Setting {
 #[derive(Default)]
 pub(crate) struct WantedSettings {
     pub settings: Vec<Setting>,
-    /// On the demands that this machine has no knob for.
+    /// Set like the others, but judged by a finding on their effect.
+    pub means: Vec<Setting>,
+    /// On those effects, and on the demands that this machine has no knob for.
     pub findings: Vec<Finding>,
 }
 

@@ -10,19 +10,24 @@ use takt_model::plan::Plan;
 use takt_model::versioned::{self, Versioned};
 use takt_sys::sched::{self, Attributes, Policy};
 use takt_sys::state::RunState;
-use takt_sys::{Machine, files, paths};
+use takt_sys::{Machine, files, paths, threads};
 
 use super::fair_server;
 use super::starvation::StarvationRescue;
 
 /// A worker that has not had to wait yet is found this often.
 const PASSES_PER_SEARCH: u32 = 5;
+const RECORD_PERIOD_S: u64 = 5;
+/// Far longer than a pass takes on a host under full load.
+const HUNG_AFTER_S: u64 = 60;
 
 /// What the audit can know of `takt watch`.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 struct Record {
     pid: u32,
     holds_timestamps: bool,
+    /// The uptime at a recent pass. An older takt states none, and ignores it.
+    passed_at_s: Option<u64>,
 }
 
 impl Versioned for Record {
@@ -77,6 +82,9 @@ impl WatchLoop {
         let record = Record {
             pid: std::process::id(),
             holds_timestamps: self.timestamping_socket.is_some(),
+            passed_at_s: Some(
+                threads::uptime_s(machine)? as u64 / RECORD_PERIOD_S * RECORD_PERIOD_S,
+            ),
         };
         if self.recorded != Some(record) {
             RunState::of(machine).store(paths::in_run_folder(paths::WATCH_RECORD), &record)?;
@@ -138,13 +146,23 @@ fn current_record(machine: &Machine) -> Result<Option<Record>> {
 
 pub fn observe(machine: &Machine, plan: &Plan) -> Vec<Finding> {
     let check = |name: &str, expected: &str, holds: fn(Record) -> bool| {
-        let answer = current_record(machine).map(|record| match record {
-            None => Answer::Wrong("takt watch is not running".into()),
-            Some(record) if holds(record) => Answer::Right(expected.into()),
-            Some(_) => Answer::Wrong("none".into()),
-        });
+        let answer = || -> Result<Answer> {
+            let Some(record) = current_record(machine)? else {
+                return Ok(Answer::Wrong("takt watch is not running".into()));
+            };
+            if let Some(passed_at_s) = record.passed_at_s
+                && threads::uptime_s(machine)? as u64 > passed_at_s.saturating_add(HUNG_AFTER_S)
+            {
+                let found = format!("takt watch has made no pass in {HUNG_AFTER_S} s");
+                return Ok(Answer::Wrong(found));
+            }
+            Ok(match holds(record) {
+                true => Answer::Right(expected.into()),
+                false => Answer::Wrong("none".into()),
+            })
+        };
         let remedy = "Run 'systemctl restart takt-watch', and see its journal.";
-        Check::new(format!("upkeep.{name}"), expected, remedy).answer(answer)
+        Check::new(format!("upkeep.{name}"), expected, remedy).answer(answer())
     };
     let mut findings = Vec::new();
     if fair_server::budget(plan).is_some() {

@@ -1,4 +1,4 @@
-mod every_tuning;
+pub(crate) mod every_tuning;
 mod partitions;
 
 use serde_json::json;

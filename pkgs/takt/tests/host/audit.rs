@@ -1,6 +1,8 @@
 use std::fs;
 
-use serde_json::Value;
+use serde_json::{Value, json};
+use takt::tune::placement;
+use takt_sys::Machine;
 
 use crate::plant::{CARD, MOVABLE_KERNEL, PLAN, Plant, USER};
 
@@ -40,7 +42,8 @@ fn each_undone_tuning_fails_its_own_finding() {
         workqueue.writeback | sys/devices/virtual/workqueue/writeback/cpumask | 3f
         irq.on-isolated-cpus | proc/irq/30/effective_affinity_list | 4
         irq.on-isolated-cpus | proc/irq/30/smp_affinity_list | 0-5
-        irq.on-isolated-cpus | proc/interrupts | CPU0 CPU4 \\n 41: 0 7 nvme0q5
+        irq.on-isolated-cpus | proc/interrupts | CPU0 CPU4 \\n 41: 0 7000 nvme0q5
+        irq.on-isolated-cpus | proc/interrupts | CPU0 CPU4 \\n 41: 0 1 eth0-rx-4
         guest.plc.memory | proc/900/smaps | Size: 4194304 kB\\nKernelPageSize: 2048 kB
         guest.plc.memory | proc/900/status | Uid: 990\\nVmLck: 0 kB\\nCapPrm: 0
         guest.plc.unprivileged | proc/900/status | Uid: 990 0\\nVmLck: 4 kB\\nCapPrm: 0
@@ -208,4 +211,53 @@ fn a_sibling_may_be_idle_and_then_does_not_spin() {
     let finding = |id| findings.iter().find(|it| it.id == id);
     assert!(finding("cpu.shared-cores").unwrap().is_acceptable());
     assert!(finding("cpu4.resume-latency").is_some() && finding("cpu5.resume-latency").is_none());
+}
+
+#[test]
+fn a_disks_queue_for_the_guests_cpu_may_have_fired_once_but_not_for_the_host() {
+    let plant = Plant::tuned();
+    plant.write("proc/interrupts", "CPU0 CPU4\n 41: 0 1 nvme0q5");
+    assert_eq!(plant.complaints(), [] as [Value; 0]);
+
+    plant.write("proc/interrupts", "CPU0 CPU4\n 41: 0 1 virtio1-req.4");
+    plant.write("sys/bus/pci/devices/0000:02:00.0/class", "0x010000");
+    plant.write("sys/bus/pci/devices/0000:02:00.0/msi_irqs/41", "msix");
+    assert_eq!(plant.complaints(), [] as [Value; 0]);
+
+    let allowed = "proc/irq/41/smp_affinity_list";
+    let read_only = fs::metadata(plant.path(allowed)).unwrap().permissions();
+    fs::remove_file(plant.path(allowed)).unwrap();
+    plant.write(allowed, "4-5");
+    fs::set_permissions(plant.path(allowed), read_only).unwrap();
+    assert_eq!(ids(&plant.complaints()), ["irq.on-isolated-cpus"]);
+}
+
+#[test]
+fn a_running_machine_is_judged_by_whether_the_queue_still_fires() {
+    for (count, firing, passes) in [(7000, json!([]), true), (1, json!([30, 41]), false)] {
+        let plant = Plant::tuned();
+        plant.write(
+            "proc/interrupts",
+            &format!("CPU0 CPU4\n 41: 0 {count} nvme0q5"),
+        );
+        let judge = |machine: &Machine| placement::observe_irqs(machine, &plant.plan);
+        let machine = plant.machine().remembering();
+        judge(&machine);
+        let mut recording = machine.recording();
+        let question = "which interrupts fire on isolated CPUs";
+        recording.answers.insert(question.into(), Ok(firing));
+        assert_eq!(
+            judge(&Machine::replaying(recording)).is_acceptable(),
+            passes
+        );
+    }
+}
+
+#[test]
+fn a_kernel_before_5_4_says_preempt_rt_in_two_words() {
+    for (version, complaints) in [("#1 SMP PREEMPT RT Fri", 0), ("#1 SMP PREEMPT RTAI", 1)] {
+        let plant = Plant::tuned();
+        plant.write("proc/sys/kernel/version", version);
+        assert_eq!(plant.complaints().len(), complaints, "{version}");
+    }
 }

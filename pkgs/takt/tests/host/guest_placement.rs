@@ -1,5 +1,7 @@
 //! Where a running guest's pages and its cards' interrupts are.
 
+use std::fs;
+
 use takt::guest::{interrupts, memory};
 use takt::model::cpu_set::CpuSet;
 use takt::model::finding::{Finding, Status};
@@ -108,4 +110,46 @@ fn pages_and_cpus_on_another_node_are_named() {
     };
     assert_eq!(off_node("N1=4", "3-5"), "none");
     assert_eq!(off_node("N0=1 N1=3", "5"), "1 pages on node 0, CPU 4");
+}
+
+#[test]
+fn a_card_that_went_back_from_msi_to_its_line_is_placed_and_audited() {
+    let mut plant = Plant::tuned();
+    onto_the_vcpu(&mut plant);
+    enable_irq(&plant, "vfio-intx", "4", 60);
+    fs::create_dir(plant.path(&format!("{CARD}/msi_irqs"))).unwrap();
+    plant.write("proc/irq/30/smp_affinity_list", "0-3,5");
+    assert_eq!(card_irqs(&plant).0, Status::Fail);
+    assert!(placement::place_irqs(&plant.machine(), &plant.plan).is_empty());
+    assert_eq!(card_irqs(&plant).0, Status::Pass);
+}
+
+#[test]
+fn without_a_declared_node_pages_and_cards_belong_near_the_cpus() {
+    use Status::{Fail, Pass};
+    const SECOND: &str = "0000:81:00.0";
+    for (pages, card_nodes, distances, status, found) in [
+        ("N1=4", "1 -1", "21 10", Pass, "none"),
+        ("N0=2 N1=2", "1 1", "21 10", Fail, "2 pages on node 0"),
+        ("N1=4", "0 -1", "21 10", Fail, "0000:03:00.0 on node 0"),
+        ("N1=4", "1 0", "21 10", Pass, "only 0000:81:00.0 on node 0"),
+        ("N0=2 N1=2", "0 0", "11 10", Pass, "none"),
+    ] {
+        let plant = Plant::tuned();
+        let mut guest = plant.plan.guests["plc"].clone();
+        guest.pci.push(guest.pci[0].clone());
+        guest.pci[1].address = SECOND.into();
+        for (card, node) in guest.pci.iter().zip(card_nodes.split(' ')) {
+            plant.write(
+                &format!("sys/bus/pci/devices/{}/numa_node", card.address),
+                node,
+            );
+        }
+        plant.write("sys/devices/system/node/node0/cpulist", "0-2");
+        plant.write("sys/devices/system/node/node1/cpulist", "3-5");
+        plant.write("sys/devices/system/node/node1/distance", distances);
+        plant.write("proc/900/numa_maps", &format!("7f00 default huge {pages}"));
+        let findings = memory::observe(&plant.machine(), "plc", &guest, 900);
+        assert_eq!(verdict(findings), (status, found.into()));
+    }
 }

@@ -4,10 +4,15 @@ mod agent;
 mod apply;
 mod audit;
 mod console;
+mod firmware;
 mod gate;
 mod guest;
 mod guest_placement;
+#[allow(dead_code)]
+#[path = "../inspect/pc.rs"]
+mod pc;
 mod plant;
 mod prepare;
 mod provide;
+mod real_pcs;
 mod switch;

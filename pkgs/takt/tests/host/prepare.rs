@@ -158,3 +158,36 @@ fn a_card_that_shares_its_group_with_the_host_or_another_guest_is_refused() {
     plant.plan.guests.insert("hmi".into(), other);
     assert_refused(&plant, "guest hmi has that one");
 }
+
+#[test]
+fn no_refusal_advises_giving_the_guest_a_bridge() {
+    let plant = ready_plant();
+    for (address, class, driver) in [
+        ("03:00.1", "0x020000", "igb"),
+        ("04:00.0", "0x060100", "lpc_ich"),
+    ] {
+        plant.write(
+            &format!("sys/kernel/iommu_groups/12/devices/0000:{address}"),
+            "",
+        );
+        plant.write(&format!("sys/bus/pci/devices/0000:{address}/class"), class);
+        plant.link(
+            &format!("sys/bus/pci/devices/0000:{address}/driver"),
+            driver,
+        );
+    }
+    assert_refused(&plant, "that bridge with lpc_ich; use another card or slot");
+}
+
+#[test]
+fn memory_that_the_firmware_reserves_is_named_before_the_card_is_taken() {
+    let plant = ready_plant();
+    let regions = "sys/kernel/iommu_groups/12/reserved_regions";
+    plant.write(regions, "0x3e200000 0x3e21ffff direct-relaxable");
+    assert_eq!(obstacle(&plant), "");
+    plant.write(
+        regions,
+        "0x791f0000 0x791f7fff direct\n0xfee00000 0xfeefffff msi",
+    );
+    assert_refused(&plant, "RMRR");
+}

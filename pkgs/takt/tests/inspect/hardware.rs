@@ -259,3 +259,58 @@ fn a_machines_words_cannot_steer_the_terminal() {
         r"Board PC\u{1b}[2J\nCores 64",
     );
 }
+
+#[test]
+fn inspect_and_suggest_tell_what_would_fail_the_first_trial() {
+    let clocks = "sys/devices/system/clocksource/clocksource0/available_clocksource";
+    let timer = "sys/class/watchdog/watchdog0/options";
+    let fit = || {
+        let pc = Pc::new("0 1");
+        pc.write(clocks, "tsc hpet acpi_pm");
+        pc.write(timer, "0x8180");
+        pc.write(&timer.replace("options", "identity"), "iTCO_wdt");
+        pc.write("proc/interrupts", "CPU0\n 9: 0 IR-IO-APIC 9-fasteoi acpi");
+        pc.write("sys/class/mem/null/dev", "1:3");
+        pc.write("sys/firmware/efi/fw_platform_size", "64");
+        pc.write("sys/firmware/memmap/0/type", "System RAM");
+        pc.provide(
+            "0000:00:1f.6",
+            "net/eno1",
+            &[("carrier", "1"), ("device", "")],
+        );
+        pc
+    };
+    let complaints = |pc: &Pc, command| {
+        let shown = text(command, pc.root(), 0);
+        let is_complaint = |it: &&str| it.contains("Required.") || it.contains("would fail");
+        Vec::from_iter(shown.lines().filter(is_complaint).map(String::from))
+    };
+    for (path, content, words) in [
+        (clocks, Some("hpet acpi_pm"), "gave up the TSC"),
+        (timer, Some("0x580"), "watchdogSeconds = null"),
+        ("sys/class/watchdog", None, "watchdogSeconds = null"),
+        ("proc/interrupts", Some("CPU0\n 9: 0 IO-APIC"), "remapping"),
+        ("sys/firmware/efi", None, "UEFI"),
+        (
+            "sys/class/net/eno1/carrier",
+            Some("0"),
+            "checks.network = null",
+        ),
+        (
+            "sys/class/dmi/id/sys_vendor",
+            Some("QEMU"),
+            "acceptEmulated",
+        ),
+    ] {
+        let pc = fit();
+        content.map_or_else(|| pc.remove(path), |it| pc.write(path, it));
+        for command in ["inspect", "suggest"] {
+            let said = complaints(&pc, command);
+            assert!(
+                said.len() == 1 && said[0].contains(words),
+                "{path}: {said:?}"
+            );
+        }
+    }
+    assert_eq!(complaints(&fit(), "inspect"), [] as [String; 0]);
+}

@@ -109,6 +109,16 @@ impl Pc {
         }
     }
 
+    /// Hangs a member of a folder of /sys/class, such as `net/eno1`, on a device.
+    pub(crate) fn provide(&self, address: &str, member: &str, files: &[(&str, &str)]) {
+        let place = format!("bus/pci/devices/{address}/{member}");
+        for (file, content) in files {
+            self.write(&format!("sys/{place}/{file}"), content);
+        }
+        let link = self.place(&format!("sys/class/{member}"));
+        symlink(format!("../../{place}"), link).unwrap();
+    }
+
     /// On node 0.
     pub(crate) fn device(&self, address: &str, id: &str, class: &str, group: u32, driver: &str) {
         let file = |name: &str| format!("sys/bus/pci/devices/{address}/{name}");

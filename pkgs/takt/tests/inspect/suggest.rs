@@ -116,7 +116,7 @@ fn refuses_what_the_machine_cannot_give() {
         (
             &server,
             "--card 04:00.0",
-            "with 0000:04:00.1, which the host drives with igb",
+            "with 0000:04:00.1 (Ethernet controller), which the host drives with igb",
         ),
     ] {
         assert_says(&text(&format!("suggest {arguments}"), pc.root(), 1), why);
@@ -171,4 +171,78 @@ fn a_machines_words_stay_in_comments() {
         &text("suggest --card 1234:2200", pc.root(), 1),
         "is unreadable",
     );
+}
+
+#[test]
+fn names_each_card_and_what_the_host_loses_with_it() {
+    let pc = Pc::new("0 1");
+    let classes = ["030000", "0c0330", "0c0500", "0c0500", "0c8000", "020000"];
+    for (slot, class) in (1..).zip(classes) {
+        pc.device(
+            &format!("0000:00:0{slot}.0"),
+            "8086:0001",
+            class,
+            slot,
+            "own",
+        );
+    }
+    let timer = [("identity", "iTCO_wdt"), ("options", "0x8180")];
+    pc.provide("0000:00:03.0", "watchdog/watchdog0", &timer);
+    pc.provide("0000:00:01.0", "input/input1", &[("capabilities/ev", "21")]);
+    pc.provide(
+        "0000:00:05.0",
+        "input/input2",
+        &[("capabilities/ev", "120013")],
+    );
+    pc.provide(
+        "0000:00:06.0",
+        "net/eno1",
+        &[("carrier", "1"), ("device", "")],
+    );
+    for (slot, name, warning, count) in [
+        (1, "Display controller", "loses a display", 1),
+        (2, "USB controller", "Any keyboard, stick or disk", 1),
+        (3, "SMBus controller", "loses its watchdog", 1),
+        (4, "SMBus controller", "may lose its watchdog", 1),
+        (5, "Device of class 0c80", "loses its keyboard", 1),
+        (6, "Ethernet controller", "every port that has a link", 2),
+    ] {
+        let nix = text(&format!("suggest --card 00:0{slot}.0"), pc.root(), 0);
+        assert_says(&nix, &format!("pci = [\n # {name}\n"));
+        assert_says(&nix, warning);
+        assert_eq!(nix.matches("WARNING: The ").count(), count + 1, "{nix}");
+    }
+}
+
+#[test]
+fn advises_more_cards_only_where_that_works() {
+    let pc = Pc::new("0 1");
+    pc.device("0000:00:1f.3", "8086:a348", "040300", 9, "snd_hda_intel");
+    pc.device("0000:00:1f.4", "8086:a323", "0c0500", 9, "i801_smbus");
+    pc.device("0000:00:1f.6", "8086:15bb", "020000", 9, "e1000e");
+    let more = "--card 0000:00:1f.3 --card 0000:00:1f.4";
+    let refusal = text("suggest --card 00:1f.6", pc.root(), 1);
+    assert_says(
+        &refusal,
+        &format!("or add {more}. The host may lose its watchdog"),
+    );
+    text(&format!("suggest --card 00:1f.6 {more}"), pc.root(), 0);
+
+    pc.device("0000:00:1f.7", "8086:a305", "060100", 9, "lpc_ich");
+    let refusal = text("suggest --card 00:1f.6", pc.root(), 1);
+    assert!(
+        refusal.contains("lpc_ich") && !refusal.contains("--card"),
+        "{refusal}"
+    );
+}
+
+#[test]
+fn refuses_a_card_for_which_the_firmware_reserves_memory() {
+    let pc = Pc::two_sockets();
+    for (kind, status) in [("direct-relaxable", 0), ("direct", 1)] {
+        let regions = format!("0x791f0000 0x791f7fff {kind}\n0xfee00000 0xfeefffff msi");
+        pc.write("sys/kernel/iommu_groups/3/reserved_regions", &regions);
+        let said = text("suggest --card 03:00.0", pc.root(), status);
+        assert_eq!(said.contains("RMRR"), status == 1, "{said}");
+    }
 }

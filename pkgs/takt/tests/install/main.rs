@@ -1,7 +1,11 @@
 //! What the installer decides. The scenario `install` holds what it does to real disks.
 
 mod data;
+mod forecast;
 mod live;
+#[allow(dead_code)]
+#[path = "../host/plant.rs"]
+mod plant;
 mod proposals;
 
 use std::fs;

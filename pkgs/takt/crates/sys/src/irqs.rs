@@ -76,6 +76,12 @@ pub fn all(machine: &Machine) -> Result<Vec<Irq>> {
         .collect())
 }
 
+/// With remapping, the kernel puts "IR-" before the name of each interrupt controller.
+pub fn are_remapped(machine: &Machine) -> Result<bool> {
+    let table = machine.read("/proc/interrupts")?;
+    Ok(table.split(' ').any(|word| word.starts_with("IR-")))
+}
+
 impl Irq {
     fn file(&self, name: &str) -> String {
         format!("/proc/irq/{}/{name}", self.number)

@@ -28,6 +28,7 @@ pub mod threads;
 pub mod tracefs;
 pub mod wait;
 pub mod warning;
+pub mod watchdog;
 pub mod wire;
 
 pub use machine::{Machine, is_absent};

@@ -268,14 +268,17 @@ impl Machine {
         Ok(names.iter().filter_map(|name| name.parse().ok()).collect())
     }
 
-    pub fn link_target(&self, path: impl AsRef<Path>) -> Option<PathBuf> {
-        let path = path.as_ref();
+    pub fn read_link(&self, path: impl AsRef<Path>) -> io::Result<PathBuf> {
         let target = self.look_up(
-            path,
+            path.as_ref(),
             |it| &mut it.links,
             |local| Ok(fs::read_link(local)?.to_string_lossy().into_owned()),
         );
-        self.known(path, target).map(PathBuf::from)
+        target.map(PathBuf::from)
+    }
+
+    pub fn link_target(&self, path: impl AsRef<Path>) -> Option<PathBuf> {
+        self.known(path.as_ref(), self.read_link(&path))
     }
 
     pub fn open_files(&self, pid: u32) -> Result<Vec<String>> {

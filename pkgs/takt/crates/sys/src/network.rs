@@ -15,6 +15,15 @@ pub fn reachable_interfaces(machine: &Machine) -> Result<Vec<String>> {
     Ok(names)
 }
 
+/// The real ports that are up and have a cable, address or not.
+pub fn linked_ports(machine: &Machine) -> Result<Vec<String>> {
+    let mut names = machine.list(INTERFACES)?;
+    names.retain(|name| {
+        machine.has(format!("{INTERFACES}/{name}/device")) && has_live_port(machine, name)
+    });
+    Ok(names)
+}
+
 /// What the interface does for the host, cable or not, in words that follow its name.
 pub fn role(machine: &Machine, name: &str) -> Result<Option<String>> {
     let files = machine.list(format!("{INTERFACES}/{name}"))?;

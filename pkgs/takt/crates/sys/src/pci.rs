@@ -6,6 +6,11 @@ use crate::Machine;
 
 pub const DEVICES: &str = "/sys/bus/pci/devices";
 pub const VFIO_DRIVER: &str = "vfio-pci";
+/// Drivers that do no DMA of their own, so that VFIO accepts them in a guest's group.
+pub const HARMLESS_DRIVERS: [&str; 3] = [VFIO_DRIVER, "pci-stub", "pcieport"];
+/// Follows the address of a device that [`Device::has_reserved_memory`].
+pub const RESERVED_MEMORY: &str = "is in an IOMMU group for which the firmware reserves memory \
+    (an RMRR), so VFIO cannot take it; use another card or slot, or update the firmware";
 
 pub struct Device<'a> {
     machine: &'a Machine,
@@ -75,10 +80,35 @@ impl<'a> Device<'a> {
         Ok(members.collect())
     }
 
+    /// The kernel gives no such group to VFIO. A `direct-relaxable` region is no obstacle.
+    pub fn has_reserved_memory(&self) -> bool {
+        let regions = self.machine.read(self.file("iommu_group/reserved_regions"));
+        regions.is_ok_and(|regions| regions.lines().any(|it| it.ends_with(" direct")))
+    }
+
+    /// Itself, and the bridges between it and the processor.
+    pub fn with_bridges_above(self) -> Vec<Device<'a>> {
+        let machine = self.machine;
+        let place = machine.read_link(format!("{DEVICES}/{}", self.address));
+        let place = place.unwrap_or_default();
+        let parts = place.iter().filter_map(|part| part.to_str());
+        // A root bus, such as pci0000:00, names no function.
+        let bridges =
+            parts.filter(|it| it.contains(':') && it.contains('.') && *it != self.address);
+        let bridges: Vec<_> = bridges.map(|it| Self::at(machine, it)).collect();
+        [self].into_iter().chain(bridges).collect()
+    }
+
+    /// `None` where the firmware names no node.
+    pub fn numa_node(&self) -> Option<u32> {
+        self.machine.read(self.file("numa_node")).ok()?.parse().ok()
+    }
+
     /// Its message-signalled interrupts, or else its legacy one.
     pub fn irq_numbers(&self) -> Vec<u32> {
-        let signalled = self.machine.list_numbers(self.file("msi_irqs"));
-        signalled.unwrap_or_else(|_| {
+        // The folder stays, empty, when a driver goes back from MSI to the legacy line.
+        let signalled = self.machine.list_numbers(self.file("msi_irqs")).ok();
+        signalled.filter(|it| !it.is_empty()).unwrap_or_else(|| {
             let legacy = self.machine.read(self.file("irq")).ok();
             let number = legacy.and_then(|text| text.parse().ok());
             number.filter(|number| *number != 0).into_iter().collect()

@@ -99,9 +99,13 @@ impl fmt::Display for Thread {
     }
 }
 
-pub fn age_s(machine: &Machine, pid: u32, tid: u32) -> Result<f64> {
+pub fn uptime_s(machine: &Machine) -> Result<f64> {
     let uptime = machine.read("/proc/uptime")?;
-    let now_s: f64 = uptime.split(' ').next().unwrap_or_default().parse()?;
+    Ok(uptime.split(' ').next().unwrap_or_default().parse()?)
+}
+
+pub fn age_s(machine: &Machine, pid: u32, tid: u32) -> Result<f64> {
+    let now_s = uptime_s(machine)?;
     let stat = machine.read(format!("/proc/{pid}/task/{tid}/stat"))?;
     // Field 22 of proc_pid_stat(5); the name is the second.
     let started = (stat.rsplit_once(')')).and_then(|(_, rest)| rest.split_whitespace().nth(19));

@@ -1,6 +1,6 @@
 //! What a snapshot reads beyond its own plan's needs, so that another plan can be held against it.
 
-use takt_sys::{Machine, threads};
+use takt_sys::{Machine, pci, threads};
 
 use super::privacy;
 
@@ -31,6 +31,7 @@ const FILES: &[&str] = &[
     "/sys/devices/system/cpu/cpu*/topology/thread_siblings_list",
     "/sys/devices/system/cpu/intel_uncore_frequency/*/min_*|max_*|initial_*",
     "/sys/devices/system/machinecheck/machinecheck0/check_interval|ignore_ce",
+    "/sys/devices/system/node/node*/distance",
     "/sys/devices/system/node/node*/hugepages/*/nr_hugepages|free_hugepages",
     "/sys/devices/virtual/workqueue/cpumask",
     "/sys/devices/virtual/workqueue/*/cpumask",
@@ -76,6 +77,9 @@ pub(super) fn read_all(machine: &Machine) {
         read_below(machine, &format!("/{}", names[0]), &names[1..]);
     };
     FILES.iter().copied().for_each(read);
+    for address in machine.list(pci::DEVICES).unwrap_or_default() {
+        pci::Device::at(machine, &address).with_bridges_above();
+    }
     let threads = threads::all(machine).unwrap_or_default();
     for own in threads.iter().filter(|it| it.name == "takt") {
         read(&format!("/proc/{}/comm", own.pid));

@@ -214,20 +214,24 @@ fn cache_reason(topology: &Topology, level: u8, taken: &CpuSet, host_cpu: u32) -
 }
 
 fn warnings(machine: &Inspection, suggestion: &Suggestion) -> Vec<String> {
-    let (topology, processor) = (&machine.topology, &machine.processor);
+    let topology = &machine.topology;
     let offline = topology.offline.clone().unwrap_or_default();
     let is_far = |card: &PciDevice| {
         card.numa_node
             .is_some_and(|it| Some(it) != suggestion.numa_node)
     };
+    let is_taken = |port| {
+        suggestion
+            .cards
+            .iter()
+            .any(|it| it.interfaces.contains(port))
+    };
+    let ports = machine.linked_ports.as_deref().unwrap_or_default();
+    let takes_every_link = !ports.is_empty() && ports.iter().all(is_taken);
     let concerns = [
         (
-            processor.invariant_tsc == Some(false),
-            "This processor has no invariant TSC, which the host's and the guest's clocks need.".into(),
-        ),
-        (
-            machine.emulated == Some(true),
-            "This is a virtual machine. Its cores need not be real ones, and it cannot keep a deadline.".into(),
+            takes_every_link,
+            "The guest gets every port that has a link. The first trial needs one for the host, unless takt.gate.checks.network = null.".into(),
         ),
         (
             topology.efficiency_cpus.is_none(),
@@ -243,7 +247,7 @@ fn warnings(machine: &Inspection, suggestion: &Suggestion) -> Vec<String> {
         ),
         (
             has_several_nodes(topology) && suggestion.numa_node.is_none(),
-            "No one NUMA node can hold the guest, so some of its memory is far from its CPUs.".into(),
+            "No one NUMA node can hold the guest, so some of its memory is far from its CPUs. On a socket without any of them, that fails the first trial.".into(),
         ),
         (
             suggestion.numa_node.is_some() && suggestion.cards.iter().any(is_far),
@@ -253,7 +257,8 @@ fn warnings(machine: &Inspection, suggestion: &Suggestion) -> Vec<String> {
     let general = concerns
         .into_iter()
         .filter_map(|(applies, text)| applies.then_some(text));
-    general
+    (machine.obstacle_advice())
+        .chain(general)
         .chain(suggestion.cards.iter().flat_map(cards::warnings))
         .collect()
 }

@@ -14,7 +14,7 @@ use crate::plant::{BOUND_KERNEL, CARD, PLAN, Plant};
 
 const EVERY_TUNING: &str = include_str!("../../fixtures/plan-v1-every-tuning.json");
 const UNCORE: &str = "sys/devices/system/cpu/intel_uncore_frequency";
-const POLICY: &str = "sys/module/pcie_aspm/parameters/policy";
+pub(crate) const POLICY: &str = "sys/module/pcie_aspm/parameters/policy";
 
 const FILES: &str = "\
 proc/700/comm takt
@@ -45,7 +45,7 @@ sys/module/pcie_aspm/parameters/policy default [performance] powersave powersupe
 sys/module/rcupdate/parameters/rcu_cpu_stall_suppress 1
 sys/module/rcupdate/parameters/rcu_normal_after_boot 1";
 
-pub(super) fn fully_tuned() -> Plant {
+pub(crate) fn fully_tuned() -> Plant {
     let mut plant = Plant::tuned();
     plant.plan = Plan::from_json(EVERY_TUNING).unwrap();
     for (path, content) in FILES.lines().filter_map(|line| line.split_once(' ')) {
@@ -63,22 +63,26 @@ pub(super) fn fully_tuned() -> Plant {
 }
 
 /// The host's findings that are neither `pass` nor `not_applicable`.
-pub(super) fn faults(plant: &Plant) -> Vec<Finding> {
+pub(crate) fn faults(plant: &Plant) -> Vec<Finding> {
     let mut findings = Audit::of(&plant.machine(), &plant.plan).findings;
     findings.retain(|it| !it.is_acceptable() && !it.id.starts_with("guest."));
     findings
 }
 
-pub(super) fn only_failure(plant: &Plant) -> String {
+pub(crate) fn only_failure(plant: &Plant) -> String {
     match &faults(plant)[..] {
         [fault] if fault.status == Status::Fail => fault.to_string(),
         faults => panic!("{faults:#?}"),
     }
 }
 
-fn status_of(plant: &Plant, id: &str) -> Status {
-    let findings = tune::observe(&plant.machine(), &plant.plan);
-    findings.iter().find(|it| it.id == id).unwrap().status
+pub(crate) fn finding(plant: &Plant, id: &str) -> Option<Finding> {
+    let findings = Audit::of(&plant.machine(), &plant.plan).findings;
+    findings.into_iter().find(|it| it.id == id)
+}
+
+pub(crate) fn status_of(plant: &Plant, id: &str) -> Status {
+    finding(plant, id).unwrap().status
 }
 
 #[test]
@@ -98,7 +102,7 @@ fn the_audit_names_each_live_tuning_that_is_undone_and_apply_mends_it() {
         cpu.no-turbo | sys/devices/system/cpu/intel_pstate/no_turbo | 0
         cpu4.governor | sys/devices/system/cpu/cpu4/cpufreq/scaling_governor | schedutil
         uncore.package_00_die_00 | sys/devices/system/cpu/intel_uncore_frequency/package_00_die_00/min_freq_khz | 800000
-        pcie.aspm | sys/module/pcie_aspm/parameters/policy | [default] performance powersave
+        pcie.aspm | sys/bus/pci/devices/0000:03:00.0/link/l1_aspm | 1
         cpu4.fair-server | sys/kernel/debug/sched/fair_server/cpu4/runtime | 50000000
         scheduler.budget-timer | sys/kernel/debug/sched/features | HRTICK NO_HRTICK_DL
         parameter.kvm.halt_poll_ns | sys/module/kvm/parameters/halt_poll_ns | 200000
@@ -173,6 +177,7 @@ fn a_knob_that_the_hardware_lacks_is_not_applicable_and_one_that_the_tree_lacks_
         [Status::NotApplicable; 3]
     );
     fs::remove_dir_all(plant.path("sys")).unwrap();
+    fs::remove_file(plant.path("proc/cpuinfo")).unwrap();
     assert_eq!(ids.map(|id| status_of(&plant, id)), [Status::Unknown; 3]);
     assert_eq!(status_of(&plant, "resctrl.cache"), Status::Unknown);
 }
@@ -223,6 +228,23 @@ fn a_driver_that_loads_late_is_tuned_once_nobody_else_changes_the_machine() {
     // Not by closing it: a child that another test has just forked shares the lock.
     rustix::fs::flock(&lock, rustix::fs::FlockOperation::Unlock).unwrap();
     assert_eq!(after_a_pass().unwrap(), "2400000");
+}
+
+#[test]
+fn a_watch_that_hangs_is_found_out() {
+    let mut plant = fully_tuned();
+    plant.plan.live.hold_timestamps = false;
+    let pid = std::process::id();
+    plant.thread((pid, pid), "takt", 0, "0", 0);
+    plant.write(&format!("proc/{pid}/comm"), "takt");
+    let mut watch_loop = WatchLoop::default();
+    watch_loop.pass(&plant.machine(), &plant.plan);
+    plant.write("proc/uptime", "555.00 0");
+    assert_eq!(faults(&plant), []);
+    plant.write("proc/uptime", "570.00 0");
+    assert!(only_failure(&plant).ends_with("takt watch has made no pass in 60 s"));
+    watch_loop.pass(&plant.machine(), &plant.plan);
+    assert_eq!(faults(&plant), []);
 }
 
 #[test]
