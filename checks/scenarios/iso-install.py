@@ -1,5 +1,5 @@
 # From the stick to a changed tuning and a rollback, with no network. It needs the built ISO, so it
-# is a NixOS test only: checks/vm/iso.nix gives PLANT, QEMU's command, and ISO.
+# is a NixOS test only: checks/vm/iso.nix gives start_machine, ISO, and QEMU's command as PLANT.
 import os
 
 DISK = os.path.abspath("plant-disk.img")
@@ -44,8 +44,7 @@ def wait_until_kept():
     assert machine.succeed("findmnt -no LABEL /var/lib/takt").strip() == "takt-data"
 
 
-machine = create_machine(WITH_STICK, name="stick")
-machine.start()
+machine = start_machine(WITH_STICK, "stick")
 
 with subtest("The safe entry says what to run, and has taken nothing"):
     machine.wait_until_tty_matches("1", "takt install")
@@ -60,8 +59,7 @@ with subtest("It refuses the stick, and installs on the disk"):
     machine.succeed("echo vda | takt install vda >&2")
     machine.shutdown()
 
-machine = create_machine(WITH_DISK, name="installed")
-machine.start()
+machine = start_machine(WITH_DISK, "installed")
 
 with subtest("The installed system boots, and its Cobalt guest passes the trial"):
     wait_until_kept()
@@ -100,13 +98,11 @@ with subtest("A bad tuning is rejected, and the machine goes back by itself"):
     machine.shutdown()
 
 with subtest("A reinstall keeps the data, and is on trial again"):
-    machine = create_machine(WITH_STICK, name="stick_again")
-    machine.start()
+    machine = start_machine(WITH_STICK, "stick_again")
     machine.wait_for_unit("multi-user.target")
     machine.succeed("takt install vda --yes >&2")
     machine.shutdown()
-    machine = create_machine(WITH_DISK, name="reinstalled")
-    machine.start()
+    machine = start_machine(WITH_DISK, "reinstalled")
     wait_until_kept()
     assert read("/var/lib/takt/guests/plc/recipe") == "42"
     machine.succeed("ls /var/lib/takt/trials-of-installation-1/*.json; test ! -e /root/plant")

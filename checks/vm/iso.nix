@@ -52,9 +52,17 @@ let
     "-drive if=pflash,format=raw,unit=1,readonly=on,file=${pkgs.OVMF.variables}"
   ];
 
+  # The driver stops only the machines in its list, and never exits while another one runs.
+  startMachine = ''
+    def start_machine(command, name):
+        made = create_machine(command, name=name)
+        machines_qemu.append(made)
+        made.start()
+        return made
+  '';
+
   bootTuned = options: ''
-    machine = create_machine("${qemu ([ "-cdrom ${fileOf tunedIso}" ] ++ options)}")
-    machine.start()
+    machine = start_machine("${qemu ([ "-cdrom ${fileOf tunedIso}" ] ++ options)}", "tuned")
   '';
 
   scripts = {
@@ -81,6 +89,6 @@ builtins.mapAttrs (
   name: testScript:
   test name {
     nodes = { };
-    inherit testScript;
+    testScript = startMachine + testScript;
   }
 ) scripts
