@@ -161,6 +161,20 @@ def test_every_released_check_is_there_and_scenarios_share_a_machine(checks):
     assert checks["tunings"] == checks["vfio"] != checks["vfio-twins"]
 
 
+def test_the_driver_waits_half_an_hour_for_an_emulated_boot(checks, tmp_path):
+    graph = graph_of(checks["plantpc-boots"])
+    (driver,) = (
+        it["env"] for it in graph.values() if it["env"].get("pname") == "nixos-test-driver"
+    )
+    run("cp", "-rT", "--no-preserve=mode", driver["src"], tmp_path)
+    run("bash", "-ec", driver["postPatch"], cwd=tmp_path)
+    source = (tmp_path / "test_driver/machine/__init__.py").read_text()
+    tries, timeout_s = re.search(
+        r"range\((\d+)\):\s+if shell_ready\(timeout_secs=(\d+)\)", source
+    ).groups()
+    assert int(tries) * int(timeout_s) >= 1800
+
+
 def test_the_nixos_tests_take_turns_and_their_scripts_pass_the_drivers_checks(checks, tmp_path):
     library = input_path("nixpkgs") / "nixos/lib"
     scripts = []
@@ -168,6 +182,9 @@ def test_the_nixos_tests_take_turns_and_their_scripts_pass_the_drivers_checks(ch
         graph = graph_of(test)
         assert "/bin/flock " in attributes_of(graph[test])["buildCommand"]
         (driver,) = (it["env"] for it in graph.values() if "testScript" in it["env"])
+        # Or the test never ends.
+        made = driver["testScript"].count("create_machine(")
+        assert made == driver["testScript"].count("machines_qemu.append("), driver["name"]
         hints = re.findall(r"\w+ = create_fake_\w+\(\)", driver["buildCommand"])
         prelude = (library / "test-script-prepend.py").read_text()
         scripts.append(tmp_path / f"{driver['name']}.py")

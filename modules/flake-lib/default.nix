@@ -79,7 +79,6 @@ in
       # From a copy: the flake's own system would stay in memory beside all later checks.
       ${host} = forgetful (_: (buildsOf system { }).toplevel);
       "${host}-boots" = test "${host}-boots" {
-        hostPkgs = plainPkgsOf flake;
         node.specialArgs = specialArgsOf system;
         nodes.machine = {
           imports = modulesOf system ++ [ (inQemu system null) ];

@@ -17,6 +17,13 @@ let
     ''
     + previous.buildCommand;
   };
+
+  # The driver asks ten times for the machine's shell. An emulated boot can outlast its five minutes.
+  nixos-test-driver = pkgs.nixos-test-driver.overrideAttrs (previous: {
+    postPatch = previous.postPatch or "" + ''
+      sed -i 's/shell_ready(timeout_secs=30)/shell_ready(timeout_secs=180)/' test_driver/machine/__init__.py
+    '';
+  });
 in
 name: module:
 forgetful (
@@ -24,6 +31,7 @@ forgetful (
   (runTest {
     imports = [ module ];
     name = "takt-${name}";
+    hostPkgs = lib.mkForce (pkgs // { inherit nixos-test-driver; });
     requiredFeatures.kvm = false;
     globalTimeout = 4 * 3600;
   }).overrideTestDerivation
