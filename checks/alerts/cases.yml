@@ -26,6 +26,9 @@ tests:
       - { series: 'takt_gate_state{state="kept"}', values: 0 0 0 1x37 }
       - { series: 'takt_gate_state{state="rejected"}', values: 0x40 }
       - { series: takt_gate_rolled_back, values: 0x40 }
+      - { series: takt_gate_way_back, values: 0 0 0 1x37 }
+      - { series: 'takt_disk_free_bytes{disk="data"}', values: 100x40 }
+      - { series: 'takt_disk_least_free_bytes{disk="data"}', values: 100x40 }
     promql_expr_test:
       - expr: count_over_time(ALERTS{alertstate="firing"}[4h])
         eval_time: 200m
@@ -136,6 +139,11 @@ tests:
       - { series: 'takt_gate_state{instance="a",state="rejected"}', values: 1x2000 }
       - { series: 'takt_gate_state{instance="b",state="on_trial"}', values: 1x2000 }
       - { series: 'takt_gate_rolled_back{instance="c"}', values: 1x2000 }
+      - { series: 'takt_gate_way_back{instance="b"}', values: 0x2000 }
+      - { series: 'takt_gate_way_back{instance="c"}', values: 0x2000 }
+      - { series: 'takt_gate_state{instance="c",state="on_trial"}', values: 0x2000 }
+      - { series: 'takt_disk_free_bytes{instance="c",disk="boot"}', values: 2000-1x2000 }
+      - { series: 'takt_disk_least_free_bytes{instance="c",disk="boot"}', values: 200x2000 }
       - { series: 'takt_stored_bytes{instance="a",kind="runs"}', values: 60x2000 }
       - { series: 'takt_stored_bytes{instance="a",kind="traces"}', values: 60x2000 }
       - { series: 'takt_stored_limit_bytes{instance="a"}', values: 100x2000 }
@@ -149,3 +157,5 @@ tests:
           - { value: 1, labels: '{alertname="TaktTrialStuck",instance="b"}' }
           - { value: 1, labels: '{alertname="TaktRolledBack",instance="c"}' }
           - { value: 1, labels: '{alertname="TaktStorageOverLimit",instance="a"}' }
+          - { value: 1, labels: '{alertname="TaktNoWayBack",instance="c"}' }
+          - { value: 1, labels: '{alertname="TaktDiskFilling",instance="c"}' }

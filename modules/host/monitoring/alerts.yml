@@ -80,6 +80,12 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.instance }} holds more runs than its limit, and may not delete them. See 'journalctl -u takt-prune'."
+      - alert: TaktDiskFilling
+        expr: takt_disk_free_bytes < takt_disk_least_free_bytes
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "The {{ $labels.disk }} disk of {{ $labels.instance }} is nearly full, or read-only. 'takt audit' has the remedy."
 
   - name: takt-guests
     rules:
@@ -141,3 +147,10 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.instance }} went back to its last good system. 'takt history' says why."
+      - alert: TaktNoWayBack
+        # A first trial has none.
+        expr: takt_gate_way_back == 0 unless on (job, instance) takt_gate_state{state="on_trial"} == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "A bad update of {{ $labels.instance }} would not go back to its last kept system. Run 'takt audit'."

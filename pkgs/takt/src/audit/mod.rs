@@ -1,6 +1,7 @@
 //! The whole machine against its plan.
 
 pub(crate) mod boot;
+pub(crate) mod disks;
 pub(crate) mod forecast;
 mod frequency;
 pub mod guest;
@@ -39,6 +40,13 @@ impl Audit {
         Self::within(machine, plan, Scope::WHOLE)
     }
 
+    /// What a run and a trial rest on. A disk that is filling up makes no cycle late.
+    pub(crate) fn of_timing(machine: &Machine, plan: &Plan) -> Vec<Finding> {
+        let mut findings = Self::of(machine, plan).findings;
+        findings.retain(|it| !disks::is_own(it));
+        findings
+    }
+
     pub fn within(machine: &Machine, plan: &Plan, scope: Scope) -> Self {
         let plan = &mut plan.clone();
         plan.live.pin_uncore &= scope.reads_uncore;
@@ -49,6 +57,7 @@ impl Audit {
         for (name, guest) in &plan.guests {
             findings.extend(guest::observe(machine, plan, name, guest, scope));
         }
+        findings.extend(disks::observe(machine, plan));
         findings.extend(snapshot_gaps(machine));
         Self::from_findings(machine, findings)
     }

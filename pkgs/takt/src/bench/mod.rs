@@ -301,6 +301,7 @@ fn blank_run(
 ) -> Result<Run> {
     Ok(Run {
         started_at: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
+        order: Some(takt_sys::run_order::next(machine)),
         guest: match target {
             Target::Guest(name) => name.clone(),
             Target::Host(_) => String::new(),
@@ -316,7 +317,7 @@ fn blank_run(
         interruption: None,
         environment: environment::describe(machine, plan, status)?,
         plan: Some(serde_json::from_str(&versioned::to_json(plan)?)?),
-        findings: Audit::of(machine, plan).findings,
+        findings: Audit::of_timing(machine, plan),
         vcpus: Vec::new(),
         exchanges: None,
     })

@@ -7,10 +7,10 @@ use serde::Serialize;
 use takt_model::text::printable;
 use takt_model::trial::Trial;
 use takt_model::versioned::Versioned;
+use takt_sys::history::History;
 
 use super::output::Output;
 use super::root::Root;
-use crate::gate::history::History;
 
 /// Lists every trial boot with its verdict, its reasons and its runs.
 #[derive(clap::Args)]

@@ -33,7 +33,7 @@ pub(super) enum Command {
     },
     /// Deletes the oldest runs and traces beyond a limit, but none that is evidence.
     Prune {
-        /// The limit on both together
+        /// The limit on both together. Half of their disk is one too
         #[arg(long, value_name = "N")]
         max_mib: u32,
         /// Also delete what was stored before there was a limit
@@ -118,8 +118,8 @@ impl fmt::Display for Pruning {
         if self.stored_bytes > self.limit_bytes {
             writeln!(
                 out,
-                "Move some away, or raise takt.storage.maxMiB. --inherited also deletes what \
-                 was stored before there was a limit."
+                "Move some away, or raise takt.storage.maxMiB, up to half of the disk. --inherited \
+                 also deletes what was stored before there was a limit."
             )?;
         }
         Ok(())

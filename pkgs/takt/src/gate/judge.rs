@@ -11,6 +11,8 @@ use takt_model::finding::Finding;
 use takt_model::plan::{GateSettings, Guest, Plan};
 use takt_model::trial::Generation;
 use takt_report::{Criteria, Purpose, Report, Verdict};
+use takt_sys::space::Reserve;
+use takt_sys::warning::warn;
 use takt_sys::{Machine, files, nixos, wait};
 
 use super::{Actions, Judgement};
@@ -95,7 +97,7 @@ impl LiveActions<'_> {
         // Some network drivers spread their interrupts when a link comes up. A release
         // moves them too, so the trial sees what control services will get.
         tune::placement::clear_isolated_cpus(self.machine, self.plan);
-        ensure_acceptable(&Audit::of(self.machine, self.plan).findings)
+        ensure_acceptable(&Audit::of_timing(self.machine, self.plan))
     }
 
     fn guest_boot_ids(&self) -> Result<Vec<Option<String>>> {
@@ -122,8 +124,11 @@ impl LiveActions<'_> {
         let method = bench::method_for(plan.guest(name)?, settings.duration_s);
         let run = bench::measure(machine, plan, name, method, &settings.loads, |_| Ok(()))?;
         let path = takt_sys::runs::unused_path(Path::new(takt_sys::paths::RUNS_FOLDER), &run);
-        takt_sys::runs::store(&path, &run)?;
-        judgement.runs.push(path);
+        match Reserve::for_records(machine).spend_on(|| takt_sys::runs::store(&path, &run)) {
+            Ok(()) => judgement.runs.push(path),
+            // The run is judged all the same, and only its verdict must be stored.
+            Err(error) => warn(error),
+        }
 
         let accept_emulated = settings.accept_emulated;
         let criteria = Criteria::for_run(&run, Purpose::Gate { accept_emulated })?;

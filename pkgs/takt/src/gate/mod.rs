@@ -2,15 +2,16 @@
 //!
 //! Power can fail between any two writes. So each write leaves a state from which the next
 //! boot is safe, and every boot of a kept system finishes what an earlier one left undone.
+//! Any write can also fail, and any file be damaged. So nothing rests on one disk alone, and
+//! the gate reboots only when it has read back a whole way back.
 
 mod fallback;
-pub(crate) mod history;
 pub mod judge;
 pub mod live;
 #[cfg(test)]
 mod tests;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
@@ -19,12 +20,15 @@ use takt_model::text::printable;
 use takt_model::trial::{GateState, Generation, Outcome, Trial};
 use takt_sys::boot_entry::Counter;
 use takt_sys::boot_loader::BootLoader;
+use takt_sys::files::Compare;
+use takt_sys::history::History;
 use takt_sys::state::RunState;
 use takt_sys::warning::warn_on_error;
+use takt_sys::way_back::WayBack;
 use takt_sys::{Machine, nixos};
 
+pub(crate) use fallback::rolled_back;
 pub use fallback::stage;
-use history::History;
 
 #[derive(Default)]
 pub struct Judgement {
@@ -46,6 +50,7 @@ pub struct Gate<'a> {
     settings: &'a GateSettings,
     actions: &'a dyn Actions,
     loader: BootLoader<'a>,
+    way_back: WayBack<'a>,
     state: RunState<'a>,
     booted: Generation,
     boot_id: String,
@@ -64,17 +69,10 @@ pub fn state_of_boot(machine: &Machine, active: &Plan) -> Result<Outcome> {
     }
     // The gate has not run yet, or never will, as in rescue mode.
     let booted = nixos::booted(machine)?.system;
-    Ok(
-        match is_kept(machine, &BootLoader::of(machine, settings), &booted) {
-            true => Outcome::Kept,
-            false => Outcome::OnTrial,
-        },
-    )
-}
-
-fn is_kept(machine: &Machine, loader: &BootLoader, system: &Path) -> bool {
-    let last_good = loader.last_good().ok().flatten();
-    last_good.is_some_and(|it| it.system == system) || History::read(machine).has_kept(system)
+    Ok(match WayBack::of(machine, settings).is_kept(&booted) {
+        true => Outcome::Kept,
+        false => Outcome::OnTrial,
+    })
 }
 
 impl<'a> Gate<'a> {
@@ -88,6 +86,7 @@ impl<'a> Gate<'a> {
             settings,
             actions,
             loader: BootLoader::of(machine, settings),
+            way_back: WayBack::of(machine, settings),
             state: RunState::of(machine),
             booted: nixos::booted(machine)?,
             boot_id: machine.read("/proc/sys/kernel/random/boot_id")?,
@@ -100,22 +99,34 @@ impl<'a> Gate<'a> {
         if let Some(outcome) = self.decision()? {
             return Ok(outcome == Outcome::Kept);
         }
-        if is_kept(self.machine, &self.loader, &self.booted.system) {
+        if self.way_back.is_kept(&self.booted.system) {
             // First, so that no trouble below holds up the plant.
             self.announce(Outcome::Kept, "it passed its trial in an earlier boot")?;
             warn_on_error(self.close_interrupted_trials());
-            warn_on_error(self.bless().and_then(|()| self.save_as_last_good()));
+            warn_on_error(self.bless());
+            warn_on_error(self.way_back.lead_to(&self.booted.system));
             // The boot loader's installer calls takt, which takes the lock.
             drop(lock);
             warn_on_error(self.finish_rollback());
+            self.tidy_up();
             return Ok(true);
         }
 
+        if let Some(trial) = self.unheeded_verdict() {
+            return self.reject(trial).map(|()| false);
+        }
         self.announce(Outcome::OnTrial, "starting")?;
         warn_on_error(self.close_interrupted_trials());
         let mut trial = self.trial_of_this_boot();
         warn_on_error(History::read(self.machine).store(&trial));
         warn_on_error(self.ensure_counted());
+        // For a hang. On an overdrawn boot, a rejection must still see what led the loader here.
+        if Counter::of_this_boot(self.machine)
+            .is_none_or(|it| !it.is_overdrawn(self.settings.tries))
+        {
+            warn_on_error(self.way_back.secure());
+        }
+        self.tidy_up();
         drop(lock);
 
         let judgement = self
@@ -142,7 +153,7 @@ impl<'a> Gate<'a> {
     /// Ends a trial that cannot reach its verdict. Does nothing to any other boot.
     pub(crate) fn abort(&self, reason: &str) -> Result<()> {
         let _lock = self.state.lock()?;
-        if self.decision()?.is_some() || is_kept(self.machine, &self.loader, &self.booted.system) {
+        if self.decision()?.is_some() || self.way_back.is_kept(&self.booted.system) {
             return Ok(());
         }
         warn_on_error(self.close_interrupted_trials());
@@ -161,6 +172,23 @@ impl<'a> Gate<'a> {
         let mut trial = self.new_trial();
         trial.reasons = vec!["kept by hand, without passing".into()];
         self.keep(trial)
+    }
+
+    fn tidy_up(&self) {
+        warn_on_error(History::read(self.machine).mend());
+        fallback::keep_room(self.machine, &self.loader);
+    }
+
+    /// The rejection of an earlier boot, which could not take this system's tries away.
+    fn unheeded_verdict(&self) -> Option<Trial> {
+        let is_retry = Counter::of_this_boot(self.machine)
+            .is_some_and(|it| it.done > 1 && !it.is_overdrawn(self.settings.tries));
+        History::read(self.machine).trials.pop().filter(|latest| {
+            is_retry
+                && (latest.verdict, &latest.fell_back_to) == (Outcome::Rejected, &None)
+                && latest.generation.system == self.booted.system
+                && self.way_back.check(Compare::Sizes).is_ok()
+        })
     }
 
     fn decision(&self) -> Result<Option<Outcome>> {
@@ -238,7 +266,7 @@ impl<'a> Gate<'a> {
         self.bless()?;
         trial.verdict = Outcome::Kept;
         History::read(self.machine).store(&trial)?;
-        warn_on_error(self.save_as_last_good());
+        warn_on_error(self.way_back.lead_to(&self.booted.system));
         let detail = trial
             .reasons
             .first()

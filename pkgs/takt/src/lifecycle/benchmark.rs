@@ -135,7 +135,7 @@ fn supervise(
     note(progress.ending());
     let mut run = run?;
     if run.interruption.is_none() {
-        run.add_later_findings(Audit::of(machine, plan).findings);
+        run.add_later_findings(Audit::of_timing(machine, plan));
     }
     Ok(run)
 }

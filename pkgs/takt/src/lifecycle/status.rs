@@ -12,10 +12,13 @@ use takt_model::text::{EMULATED, printable};
 use takt_model::trial::{GateState, Generation, Outcome, Trial};
 use takt_model::versioned::Versioned;
 use takt_sys::boot_loader::BootLoader;
+use takt_sys::files::Compare;
+use takt_sys::history::History;
 use takt_sys::state::{self, RunState};
+use takt_sys::way_back::WayBack;
 use takt_sys::{Machine, cpuinfo, nixos};
 
-use crate::gate::history::History;
+use crate::gate;
 use crate::guest::exit_counts::ExitCounts;
 use crate::guest::process::Qemu;
 use crate::guest::{client, unit_name};
@@ -25,12 +28,22 @@ pub struct Status {
     booted: Generation,
     /// What boots next, unless that is the booted system.
     staged: Option<Generation>,
+    /// Where a failed trial would go back to.
     last_good: Option<Generation>,
+    /// Why there is no `last_good`, with the gate on.
+    no_way_back: Option<String>,
     /// `None` in the full system.
     stage: Option<Stage>,
     /// `None` when the gate is off.
     gate: Option<GateState>,
     last_trial: Option<Trial>,
+    /// The last update, if the machine went back from it.
+    rolled_back: Option<Generation>,
+    /// Why it cannot be told whether the machine went back.
+    unreadable_trial: Option<String>,
+    /// The system profile's, if that is not the booted system.
+    #[serde(skip)]
+    wanted: Option<Generation>,
     /// From the active plan to that of the system which boots next.
     pending: Option<Diff>,
     guests: Vec<GuestSummary>,
@@ -82,14 +95,16 @@ impl Status {
         let active = state.require_active_plan()?;
         let booted = nixos::booted(machine)?;
         let next = next_system(machine, &active)?;
-        let (mut gate, mut last_good) = (None, None);
+        let (mut gate, mut last_good, mut no_way_back) = (None, None, None);
         if let Some(settings) = &active.gate {
             gate = state.gate()?.or(Some(GateState {
                 state: Outcome::OnTrial,
                 detail: "the gate has not started yet".into(),
             }));
-            let entry = BootLoader::of(machine, settings).last_good()?;
-            last_good = entry.map(|entry| nixos::generation_of(machine, &entry.system));
+            match WayBack::of(machine, settings).check(Compare::Sizes) {
+                Ok(entry) => last_good = Some(nixos::generation_of(machine, &entry.system)),
+                Err(why) => no_way_back = Some(format!("{why:#}")),
+            }
         }
         let summarise = |(name, guest): (&String, &Guest)| {
             let running = Qemu::find(machine, name)?.is_some();
@@ -108,17 +123,22 @@ impl Status {
                 released: status.map(|it| it.released),
             })
         };
+        let rolled_back = gate::rolled_back(machine, &active);
         let next_plan = plan_of(machine, &next.system).ok();
         Ok(Self {
             pending: next_plan
                 .map(|plan| Diff::between(&active, &plan))
                 .transpose()?,
             staged: Some(next).filter(|next| next.system != booted.system),
+            wanted: nixos::profile(machine).filter(|it| it.system != booted.system),
             booted,
             last_good,
+            no_way_back,
             stage: active.boot.stage,
             gate,
             last_trial: History::read(machine).trials.pop(),
+            unreadable_trial: rolled_back.as_ref().err().map(|why| format!("{why:#}")),
+            rolled_back: rolled_back.unwrap_or_default(),
             guests: active.guests.iter().map(summarise).collect::<Result<_>>()?,
             emulated: cpuinfo::is_emulated(machine).ok(),
         })
@@ -153,13 +173,24 @@ impl Status {
             return (self.booted.system != expected)
                 .then(|| format!("the booted system is {booted}, not {wanted}"));
         }
-        if let Some(staged) = &self.staged {
+        let staged = self.staged.as_ref();
+        if let Some(staged) = staged.filter(|it| Some(*it) != self.rolled_back.as_ref()) {
             return Some(format!("{staged} is staged and not booted; reboot"));
         }
-        let trial = (self.last_trial.as_ref()).filter(|it| it.fell_back_to.is_some())?;
+        if let Some(failed) = &self.rolled_back {
+            return Some(format!(
+                "the last update, {failed}, was rolled back; 'takt history' says why"
+            ));
+        }
+        if let Some(wanted) = &self.wanted {
+            return Some(format!(
+                "{wanted} is in the system profile, but did not reach the boot menu; \
+                 is the boot partition full? Deploy it again"
+            ));
+        }
+        let why = self.unreadable_trial.as_ref()?;
         Some(format!(
-            "the last update, {}, was rolled back; 'takt history' says why",
-            trial.generation
+            "the last update may have been rolled back: {why}. Name the system with --expect"
         ))
     }
 
@@ -185,27 +216,25 @@ impl fmt::Display for Status {
         for change in self.pending.iter().flat_map(|diff| &diff.changes) {
             row("", &change.to_string())?;
         }
-        row("Last good", &or_none(&self.last_good))?;
+        match &self.no_way_back {
+            Some(why) => row("Last good", &format!("none, because {why}"))?,
+            None => row("Last good", &or_none(&self.last_good))?,
+        }
         let gate = self
             .gate
             .as_ref()
             .map(|gate| format!("{}: {}", gate.state, gate.detail));
         row("Gate", gate.as_deref().unwrap_or("off"))?;
-        if let Some(trial) = self
-            .last_trial
-            .as_ref()
-            .filter(|it| it.fell_back_to.is_some())
-        {
-            let Trial {
-                generation,
-                verdict,
-                reasons,
-                ..
-            } = trial;
-            row(
-                "Rolled back",
-                &format!("{generation} was {verdict}: {}", reasons.join("; ")),
-            )?;
+        if let Some(failed) = &self.rolled_back {
+            let trial = (self.last_trial.as_ref())
+                .filter(|it| it.generation.system == failed.system && !it.reasons.is_empty());
+            let how = trial.map_or("not kept".into(), |it| {
+                format!("{}: {}", it.verdict, it.reasons.join("; "))
+            });
+            row("Rolled back", &format!("{failed} was {how}"))?;
+        }
+        if let Some(why) = &self.unreadable_trial {
+            row("Last trial", why)?;
         }
         for guest in &self.guests {
             let state = match (guest.running, guest.released) {

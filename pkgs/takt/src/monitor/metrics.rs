@@ -71,6 +71,7 @@ impl Metrics {
             all.collect("runs", |out| runs::collect(out, machine, plan));
             all.collect("system", |out| system::generations(out, machine, plan));
             all.collect("gate", |out| system::gate(out, machine, plan));
+            all.collect("disks", |out| storage::collect_disks(out, machine, plan));
         } else {
             all.metrics.add_flag(PASSED, &[], false);
         }
@@ -121,5 +122,45 @@ fn audit(out: &mut Exposition, machine: &Machine, plan: &Plan, ask_guests: bool)
 impl fmt::Display for Metrics {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.metrics.fmt(out)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use takt_sys::recording::Recording;
+
+    use super::*;
+
+    /// Only a live machine is asked how full it is, so no test of the command reaches this.
+    #[test]
+    fn a_full_disk_and_no_way_back_show_but_fail_no_trial_or_run() {
+        let space = json!({"size_bytes": 1000, "free_bytes": 7, "is_read_only": false});
+        let answers = [
+            ("the room on the boot disk".into(), Ok(space)),
+            ("the way back".into(), Ok(json!({"Broken": "why"}))),
+        ];
+        let machine = &Machine::replaying(Recording {
+            answers: answers.into(),
+            ..Recording::default()
+        });
+        let plan = &Plan::from_json(include_str!("../../tests/fixtures/plan-v1.json")).unwrap();
+        let mut out = Exposition::default();
+        audit(&mut out, machine, plan, false);
+        storage::collect_disks(&mut out, machine, plan).unwrap();
+        for line in [
+            r#"disk_free_bytes{disk="boot"} 7"#,
+            r#"disk_least_free_bytes{disk="boot"} 100"#,
+            r#"{id="disk.boot",status="fail"} 1"#,
+            r#"{id="gate.way-back",status="fail"} 1"#,
+        ] {
+            assert!(out.to_string().contains(line), "{line}");
+        }
+        let counted = Audit::of_timing(machine, plan);
+        assert!(
+            counted
+                .iter()
+                .all(|it| it.id != "disk.boot" && it.id != "gate.way-back")
+        );
     }
 }

@@ -11,13 +11,13 @@ use takt_model::run::Run;
 use takt_model::versioned::Versioned;
 use takt_report::{Criteria, Purpose, Report, Verdict};
 use takt_sys::Machine;
-use takt_sys::paths::RUNS_FOLDER;
+use takt_sys::run_order::{self, StoredRun};
 use takt_sys::state::RunState;
 
 use super::exposition::{Exposition, Metric, metric};
-use super::storage::{self, Item};
 
 const CACHE_FILE: &str = "last-runs.json";
+const BEST_FIRST: [Verdict; 3] = [Verdict::Pass, Verdict::Inconclusive, Verdict::Fail];
 
 const VERDICT: Metric = metric(
     "last_run_verdict",
@@ -30,10 +30,7 @@ const OVERRUNS: Metric = metric("last_run_overruns", "Its missed periods.");
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct Summary {
-    /// Empty for a run on the host.
     guest: String,
-    /// The other benchmarks time an exchange, which the guest's limit is not for.
-    is_of_timer: bool,
     verdict: String,
     started_s: Option<f64>,
     duration_s: Option<f64>,
@@ -66,7 +63,6 @@ fn summarise(path: &Path) -> Result<Summary> {
     let started = humantime::parse_rfc3339(&run.started_at).ok();
     let started = started.and_then(|it| it.duration_since(SystemTime::UNIX_EPOCH).ok());
     Ok(Summary {
-        is_of_timer: !run.method.tool.is_exchange(),
         guest: run.guest,
         verdict: report.verdict.name().into(),
         started_s: started.map(|it| it.as_secs_f64()),
@@ -82,32 +78,28 @@ struct Search {
 }
 
 impl Search {
-    /// A damaged run is an error, or an older pass would stand in for it.
-    fn last_of(&mut self, guest: &str, runs: &[Item]) -> Result<Option<Summary>> {
-        // The second run of `plc` in one second has the name of a run of `plc-2`.
-        for item in
-            (runs.iter().rev()).filter(|it| it.place().is_some_and(|it| it.starts_with(guest)))
-        {
-            let version = env!("CARGO_PKG_VERSION");
-            let key = format!(
-                "{} {} {:?} {version}",
-                item.name, item.size_bytes, item.changed
-            );
+    /// The worst of those that may be the last. A damaged one is an error, or an older pass
+    /// would stand in for it.
+    fn last_of(&mut self, guest: &str, runs: &[StoredRun]) -> Result<Option<Summary>> {
+        let mut summaries = Vec::new();
+        for StoredRun { path, .. } in run_order::last_of(runs, guest) {
+            let (metadata, version) = (path.metadata()?, env!("CARGO_PKG_VERSION"));
+            let (size_bytes, changed) = (metadata.len(), metadata.modified()?);
+            let key = format!("{} {size_bytes} {changed:?} {version}", path.display());
             let summary = match self.known.summaries.get(&key) {
                 Some(summary) => summary.clone(),
-                None => summarise(&item.path)?,
+                None => summarise(path)?,
             };
             self.used.summaries.insert(key, summary.clone());
-            if summary.guest == guest && summary.is_of_timer {
-                return Ok(Some(summary));
-            }
+            summaries.push(summary);
         }
-        Ok(None)
+        let badness = |it: &Summary| BEST_FIRST.iter().position(|one| one.name() == it.verdict);
+        Ok(summaries.into_iter().max_by_key(badness))
     }
 }
 
 pub(super) fn collect(out: &mut Exposition, machine: &Machine, plan: &Plan) -> Result<()> {
-    let (state, runs) = (RunState::of(machine), storage::list(machine, RUNS_FOLDER)?);
+    let (state, runs) = (RunState::of(machine), run_order::list(machine)?);
     let mut search = Search {
         known: state.load(CACHE_FILE).ok().flatten().unwrap_or_default(),
         used: Cache::default(),
@@ -129,7 +121,7 @@ pub(super) fn collect(out: &mut Exposition, machine: &Machine, plan: &Plan) -> R
 
 fn add(out: &mut Exposition, last: &Summary) {
     let guest = ("guest", last.guest.as_str());
-    for verdict in [Verdict::Pass, Verdict::Inconclusive, Verdict::Fail].map(Verdict::name) {
+    for verdict in BEST_FIRST.map(Verdict::name) {
         out.add_flag(
             VERDICT,
             &[guest, ("verdict", verdict)],

@@ -8,13 +8,17 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
+use takt_model::plan::Plan;
 use takt_model::run::Run;
 use takt_model::trial::Trial;
 use takt_model::versioned::{self, Versioned};
 use takt_sys::paths::{self, PRUNING_LEDGER, RUNS_FOLDER, STATE_FOLDER, TRACES_FOLDER};
-use takt_sys::{Machine, files, state};
+use takt_sys::space::Space;
+use takt_sys::warning::warn_on_error;
+use takt_sys::{Machine, files, run_order, state};
 
 use super::exposition::{Exposition, Metric, metric};
+use crate::audit::disks;
 
 const MAX_JSON_BYTES: u64 = 64 << 20;
 /// Time to look at a result, or to copy it.
@@ -28,19 +32,28 @@ const PRUNED: Metric = metric(
     "pruned_total",
     "Runs and traces that were deleted to keep to it.",
 );
+const DISK_SIZE: Metric = metric(
+    "disk_size_bytes",
+    "The size of a file system that takt needs.",
+);
+const DISK_FREE: Metric = metric("disk_free_bytes", "What can still be written to it.");
+const DISK_LEAST_FREE: Metric = metric(
+    "disk_least_free_bytes",
+    "With less than this free, it is filling up.",
+);
 
 /// A run's file or a trace's folder.
-pub(crate) struct Item {
-    pub name: String,
-    pub path: PathBuf,
-    pub size_bytes: u64,
-    pub changed: SystemTime,
+struct Item {
+    name: String,
+    path: PathBuf,
+    size_bytes: u64,
+    changed: SystemTime,
     is_link: bool,
 }
 
 impl Item {
     /// What follows the time in a name that takt gave, as in `20260102T030405Z-plc.json`.
-    pub(crate) fn place(&self) -> Option<&str> {
+    fn place(&self) -> Option<&str> {
         let (time, place) = self.name.split_once('-')?;
         let shape = time.replace(|it: char| it.is_ascii_digit(), "0");
         (shape == "00000000T000000Z").then(|| place.trim_end_matches(".json"))
@@ -62,7 +75,7 @@ fn is_gone<T>(outcome: &io::Result<T>) -> bool {
 }
 
 /// Oldest first.
-pub(crate) fn list(machine: &Machine, folder: &str) -> Result<Vec<Item>> {
+fn list(machine: &Machine, folder: &str) -> Result<Vec<Item>> {
     let entries = fs::read_dir(machine.path(folder));
     if is_gone(&entries) {
         return Ok(Vec::new());
@@ -114,6 +127,22 @@ impl Ledger {
     }
 }
 
+/// The other half of the disk is for guests' files, tours and the gate's records.
+fn limit_on(machine: &Machine, limit_bytes: u64) -> u64 {
+    let space = Space::of(&machine.path(STATE_FOLDER));
+    space.map_or(limit_bytes, |it| limit_bytes.min(it.size_bytes / 2))
+}
+
+pub(super) fn collect_disks(out: &mut Exposition, machine: &Machine, plan: &Plan) -> Result<()> {
+    for (disk, space) in disks::spaces(machine, plan) {
+        let (labels, space) = (&[("disk", disk.name)], space?);
+        out.add(DISK_SIZE, labels, space.size_bytes as f64);
+        out.add(DISK_FREE, labels, space.free_bytes as f64);
+        out.add(DISK_LEAST_FREE, labels, space.least_free_bytes() as f64);
+    }
+    Ok(())
+}
+
 pub(super) fn collect(
     out: &mut Exposition,
     machine: &Machine,
@@ -123,7 +152,11 @@ pub(super) fn collect(
         let size_bytes: u64 = list(machine, folder)?.iter().map(|it| it.size_bytes).sum();
         out.add(STORED, &[("kind", kind)], size_bytes as f64);
     }
-    out.add_known(LIMIT, &[], limit_bytes.map(|it| it as f64));
+    out.add_known(
+        LIMIT,
+        &[],
+        limit_bytes.map(|it| limit_on(machine, it) as f64),
+    );
     out.add(
         PRUNED,
         &[],
@@ -170,13 +203,21 @@ struct Stored {
 }
 
 fn all_stored(machine: &Machine) -> Result<Vec<Stored>> {
+    let runs = run_order::list(machine)?;
+    let guests: BTreeSet<_> = runs.iter().filter_map(|it| it.timed_guest()).collect();
+    let last_runs = guests.iter().flat_map(|it| run_order::last_of(&runs, it));
+    let last_runs: Vec<_> = last_runs
+        .filter(|it| it.timed_guest().is_some())
+        .map(|it| &it.path)
+        .collect();
     let mut all = Vec::new();
     for folder in [RUNS_FOLDER, TRACES_FOLDER] {
         let mut places = BTreeSet::new();
         all.extend(list(machine, folder)?.into_iter().rev().map(|item| Stored {
             path: format!("{folder}/{}", item.name),
             is_run: folder == RUNS_FOLDER,
-            is_newest: places.insert(item.place().map(str::to_owned)),
+            is_newest: places.insert(item.place().map(str::to_owned))
+                || last_runs.contains(&&item.path),
             item,
         }));
     }
@@ -260,23 +301,25 @@ pub(crate) fn prune(machine: &Machine, policy: Policy, announce: impl Fn(&str)) 
         inherited: all.iter().map(|it| it.path.clone()).collect(),
         pruned: 0,
     });
+    // On a full disk only the deleting makes room for the ledger.
     if is_first && !policy.is_dry_run {
-        ledger.store(machine)?;
+        warn_on_error(ledger.store(machine));
     }
+    let limit_bytes = limit_on(machine, policy.limit_bytes);
     let mut pruning = Pruning {
         dry_run: policy.is_dry_run,
-        limit_bytes: policy.limit_bytes,
+        limit_bytes,
         stored_bytes: all.iter().map(|it| it.item.size_bytes).sum(),
         deleted: Vec::new(),
         spared: Vec::new(),
     };
-    if pruning.stored_bytes <= policy.limit_bytes {
+    if pruning.stored_bytes <= limit_bytes {
         return Ok(pruning);
     }
     let tried = runs_of_trials(machine)
         .context("nothing is deleted while a trial is unreadable, as it may rest on any run")?;
     for stored in all {
-        if pruning.stored_bytes <= policy.limit_bytes {
+        if pruning.stored_bytes <= limit_bytes {
             break;
         }
         let is_inherited = policy.spares_inherited && ledger.inherited.contains(&stored.path);
@@ -295,7 +338,7 @@ pub(crate) fn prune(machine: &Machine, policy: Policy, announce: impl Fn(&str)) 
             removed.with_context(|| format!("cannot delete {}", stored.path))?;
             ledger.inherited.remove(&stored.path);
             ledger.pruned += 1;
-            ledger.store(machine)?;
+            warn_on_error(ledger.store(machine));
         }
         pruning.stored_bytes -= stored.item.size_bytes;
         pruning.deleted.push(stored.path);

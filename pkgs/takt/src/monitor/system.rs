@@ -1,14 +1,17 @@
-//! Metrics of the generations and the gate. None comes from the boot loader: reading an EFI
-//! variable calls the firmware, which can stop every CPU.
+//! Metrics of the generations and the gate. None comes from an EFI variable: reading one
+//! calls the firmware, which can stop every CPU.
 
 use anyhow::{Result, ensure};
+use takt_model::finding::Status;
 use takt_model::plan::Plan;
 use takt_model::trial::Outcome;
+use takt_sys::history::History;
 use takt_sys::state::RunState;
 use takt_sys::{Machine, cpuinfo, nixos};
 
 use super::exposition::{Exposition, Metric, metric};
-use crate::gate::history::History;
+use crate::audit::disks;
+use crate::gate;
 
 const INFO: Metric = metric("system_info", "The booted system.");
 const STAGED: Metric = metric(
@@ -22,7 +25,11 @@ const EMULATED: Metric = metric(
 const GATE: Metric = metric("gate_state", "Where the gate stands in this boot.");
 const ROLLED_BACK: Metric = metric(
     "gate_rolled_back",
-    "Whether the last trial ended in going back to an earlier system.",
+    "Whether the last update ended in going back to an earlier system.",
+);
+const WAY_BACK: Metric = metric(
+    "gate_way_back",
+    "Whether a failed trial would go back to a whole copy of the last kept system.",
 );
 
 pub(crate) fn generations(out: &mut Exposition, machine: &Machine, plan: &Plan) -> Result<()> {
@@ -57,9 +64,15 @@ pub(super) fn gate(out: &mut Exposition, machine: &Machine, plan: &Plan) -> Resu
     ] {
         out.add_flag(GATE, &[("state", word)], state == outcome);
     }
-    let History { trials, damage, .. } = History::read(machine);
-    let fell_back = trials.last().is_some_and(|it| it.fell_back_to.is_some());
-    out.add_flag(ROLLED_BACK, &[], fell_back);
+    if let Some(finding) = disks::way_back(machine, plan) {
+        out.add_flag(WAY_BACK, &[], finding.status == Status::Pass);
+    }
+    out.add_flag(
+        ROLLED_BACK,
+        &[],
+        gate::rolled_back(machine, plan)?.is_some(),
+    );
+    let damage = History::read(machine).damage;
     ensure!(damage.is_empty(), "{}", damage.join("; "));
     Ok(())
 }

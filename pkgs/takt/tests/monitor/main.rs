@@ -1,6 +1,8 @@
 //! Watching a made-up plant PC. What needs a real kernel is in checks/scenarios/metrics.py.
 
 mod bundle;
+mod disks;
+mod last_run;
 mod manual;
 mod metrics;
 #[allow(dead_code)]

@@ -6,12 +6,12 @@ use rustix::fs::{CWD, Mode, mkfifoat};
 use serde_json::json;
 
 use crate::plant::{PLAN, Plant};
-use crate::{in_service, store_run, takt};
+use crate::{in_service, takt};
 
-type Series = BTreeMap<String, f64>;
+pub(crate) type Series = BTreeMap<String, f64>;
 
 /// As the timer takes them, by name without `takt_`.
-fn metrics(plant: &Plant, status: i32) -> Series {
+pub(crate) fn metrics(plant: &Plant, status: i32) -> Series {
     let mut command = takt(plant, "metrics --stored-max-mib 2");
     command.arg("--out").arg(plant.path("out/takt.prom"));
     command
@@ -31,12 +31,12 @@ fn metrics(plant: &Plant, status: i32) -> Series {
     samples.map(parse).collect()
 }
 
-fn named<'a>(series: &'a Series, prefix: &str) -> Vec<(&'a str, f64)> {
+pub(crate) fn named<'a>(series: &'a Series, prefix: &str) -> Vec<(&'a str, f64)> {
     let rest = |(name, value): (&'a String, &f64)| Some((name.strip_prefix(prefix)?, *value));
     series.iter().filter_map(rest).collect()
 }
 
-fn failed_collectors(series: &Series) -> Vec<&str> {
+pub(crate) fn failed_collectors(series: &Series) -> Vec<&str> {
     let all = named(series, "collector_success{collector=\"").into_iter();
     let failed = all.filter(|(_, value)| *value == 0.0);
     failed.map(|(it, _)| it.trim_end_matches("\"}")).collect()
@@ -208,38 +208,4 @@ fn a_package_that_begins_with_a_housekeeping_cpu_is_read() {
     place_on_die(&plant, "0-5", "0");
     add_chip(&plant, 0, "coretemp", "Package id 0");
     assert_eq!(named(&metrics(&plant, 0), "temperature_").len(), 1);
-}
-
-#[test]
-fn the_last_run_is_the_guests_own_and_no_older_pass_stands_in_for_it() {
-    let plant = in_service();
-    let verdict = |series: &Series| {
-        let all = named(series, r#"last_run_verdict{guest="plc",verdict="#).into_iter();
-        all.filter(|it| it.1 == 1.0)
-            .map(|it| it.0)
-            .collect::<String>()
-    };
-    store_run(&plant, 1, |_| {});
-    store_run(&plant, 8, |run| {
-        run["version"] = 3.into();
-        run["method"]["tool"] = "irq_response".into();
-    });
-    store_run(&plant, 9, |run| {
-        run["guest"] = "plc-2".into();
-        run["max_latency_us"] = 0.1.into();
-    });
-    let series = metrics(&plant, 0);
-    assert_eq!(verdict(&series), r#""pass"}"#);
-    let started_s = series[r#"last_run_start_timestamp_seconds{guest="plc"}"#];
-    assert_eq!(started_s, 1577836800.0);
-    assert!((1e-6..50e-6).contains(&series[r#"last_run_max_latency_seconds{guest="plc"}"#]));
-
-    store_run(&plant, 2, |run| run["emulated"] = true.into());
-    assert_eq!(verdict(&metrics(&plant, 0)), r#""inconclusive"}"#);
-    let last = store_run(&plant, 3, |run| run["max_latency_us"] = 0.1.into());
-    assert_eq!(verdict(&metrics(&plant, 0)), r#""fail"}"#);
-    plant.write(&last, "{");
-    let series = metrics(&plant, 1);
-    assert_eq!(failed_collectors(&series), ["runs"]);
-    assert_eq!(verdict(&series), "");
 }

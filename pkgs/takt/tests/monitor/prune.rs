@@ -158,3 +158,26 @@ fn a_damaged_record_stops_all_deleting() {
         assert_eq!(exist(&plant, &runs), [true; 2]);
     }
 }
+
+#[test]
+fn the_first_pruning_deletes_even_if_its_ledger_cannot_be_written() {
+    let plant = in_service();
+    let runs = [2, 3, 4].map(|day| store_run(&plant, day, |_| {}));
+    // No file can grow, as on a full disk.
+    let script =
+        r#"trap '' XFSZ; ulimit -f 0; exec "$0" prune --max-mib 0 --inherited --root "$1""#;
+    let mut command = assert_cmd::Command::new("sh");
+    command.args(["-c", script, env!("CARGO_BIN_EXE_takt")]);
+    command.arg(plant.path("")).assert().code(1);
+    assert_eq!(exist(&plant, &runs), [false, false, true]);
+    assert!(!plant.path(LEDGER).exists());
+}
+
+#[test]
+fn the_limit_is_at_most_half_of_the_disk() {
+    let plant = in_service();
+    store_run(&plant, 1, |_| {});
+    let disk = rustix::fs::statvfs(plant.path(RUNS)).unwrap();
+    let outcome = prune(&plant, &format!("--max-mib {}", u32::MAX), 0);
+    assert_eq!(outcome["limit_bytes"], disk.f_blocks * disk.f_frsize / 2);
+}

@@ -6,8 +6,8 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use takt::lifecycle::status::Status;
 
-use crate::in_service;
 use crate::plant::{PLAN, Plant};
+use crate::{in_service, takt};
 
 const BOOTED: &str = "/nix/store/HASH-nixos-system-a";
 
@@ -59,6 +59,46 @@ fn a_machine_that_went_back_or_never_rebooted_is_in_service_but_not_updated() {
             .unwrap()
             .starts_with("generation 9 is staged")
     );
+}
+
+#[test]
+fn an_update_that_is_not_running_never_passes_for_want_of_a_record() {
+    let objection = |change: &dyn Fn(&Plant)| {
+        let plant = host_alone();
+        plant.write("boot/loader/loader.conf", "preferred nixos-a.conf");
+        let entry = format!("options init={BOOTED}/init");
+        plant.write("boot/loader/entries/nixos-a.conf", &entry);
+        change(&plant);
+        let series = takt(&plant, "metrics").output().unwrap().stdout;
+        let series = String::from_utf8(series).unwrap();
+        assert!(
+            !series.contains("takt_gate_rolled_back 0") || series.contains("takt_system_staged 1")
+        );
+        let status = Status::of(&plant.machine()).unwrap();
+        status.why_not_updated(None).unwrap()
+    };
+    let spent_entry = objection(&|plant| {
+        plant.write("boot/loader/loader.conf", "preferred nixos-b.conf");
+        plant.write(
+            "boot/loader/entries/nixos-b+0-1.conf",
+            "options init=/nix/store/b/init",
+        );
+    });
+    assert!(spent_entry.contains("/nix/store/b, was rolled back"));
+    let damaged_record = objection(&|plant| plant.write("var/lib/takt/trials/000002.json", ""));
+    assert!(damaged_record.contains("may have been rolled back"));
+    let unfinished_record = objection(&|plant| {
+        let mut trial: Value =
+            serde_json::from_str(include_str!("../fixtures/trial-v1.json")).unwrap();
+        trial["fell_back_to"] = Value::Null;
+        plant.write("var/lib/takt/trials/000002.json", &trial.to_string());
+    });
+    assert!(unfinished_record.contains("generation 8, was rolled back"));
+    let never_staged = objection(&|plant| {
+        plant.link("nix/var/nix/profiles/system", "system-9-link");
+        plant.link("nix/var/nix/profiles/system-9-link", "/nix/store/b");
+    });
+    assert!(never_staged.contains("did not reach the boot menu"));
 }
 
 #[test]

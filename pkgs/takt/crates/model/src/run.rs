@@ -16,6 +16,10 @@ use crate::versioned::{self, Versioned};
 pub struct Run {
     /// RFC 3339, UTC.
     pub started_at: String,
+    /// Its start in seconds since 1970, but above that of each run that was stored by then. So it
+    /// orders runs whatever the clock said. `None` from an older takt.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub order: Option<u64>,
     /// Empty for a run on the host.
     pub guest: String,
     #[serde(default)]

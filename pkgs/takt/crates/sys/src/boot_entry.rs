@@ -6,6 +6,8 @@ use crate::Machine;
 
 const BOOT_COUNT_VARIABLE: &str =
     "/sys/firmware/efi/efivars/LoaderBootCountPath-4a67b082-0a4c-41cf-b6c7-440b29bb8c4f";
+/// NixOS removes only entries with its own prefix.
+pub(crate) const LAST_GOOD_PREFIX: &str = "takt-last-good";
 
 /// The `+LEFT-DONE` in an entry's file name. The loader counts before it boots.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,6 +17,15 @@ pub struct Counter {
 }
 
 impl Counter {
+    pub(crate) const SPENT: Self = Self { left: 0, done: 1 };
+
+    pub fn fresh(tries: u32) -> Self {
+        Self {
+            left: tries,
+            done: 0,
+        }
+    }
+
     /// What the loader made of this boot's entry. `None` when it was not counted.
     pub fn of_this_boot(machine: &Machine) -> Option<Self> {
         let bytes = std::fs::read(machine.path(BOOT_COUNT_VARIABLE)).ok()?;
@@ -49,9 +60,13 @@ pub fn settings(text: &str) -> impl Iterator<Item = (&str, &str)> {
     pairs.map(|(key, value)| (key, value.trim()))
 }
 
-fn kernel_parameters(entry: &str) -> impl Iterator<Item = &str> {
+pub(crate) fn is_file_key(key: &str) -> bool {
+    matches!(key, "linux" | "initrd" | "devicetree")
+}
+
+pub(crate) fn kernel_parameters(entry: &str) -> impl Iterator<Item = &str> {
     let lines = settings(entry).filter(|(key, _)| *key == "options");
-    lines.flat_map(|(_, value)| value.split(' '))
+    lines.flat_map(|(_, value)| value.split_whitespace())
 }
 
 #[derive(Clone, Debug)]
@@ -82,6 +97,16 @@ impl Entry {
     /// modules/host/stages/default.nix adds this parameter.
     pub fn is_stage(&self) -> bool {
         kernel_parameters(&self.text).any(|word| word.starts_with("takt.stage="))
+    }
+
+    /// takt's own copy of one of NixOS' entries.
+    pub fn is_last_good(&self) -> bool {
+        self.id.starts_with(LAST_GOOD_PREFIX)
+    }
+
+    /// The key and path of each file that the loader reads for it.
+    pub(crate) fn files(&self) -> impl Iterator<Item = (&str, &str)> {
+        settings(&self.text).filter(|(key, _)| is_file_key(key))
     }
 
     pub fn is_bad(&self) -> bool {

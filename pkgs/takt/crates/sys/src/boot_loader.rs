@@ -5,18 +5,14 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use takt_model::plan::GateSettings;
 
-use crate::boot_entry::{Counter, Entry, settings};
-use crate::{Machine, files, programs};
+use crate::boot_entry::{Counter, Entry, LAST_GOOD_PREFIX, settings};
+use crate::space::Reserve;
+use crate::{Machine, files, is_absent, nixos, programs};
 
 const NIXOS_PREFIX: &str = "nixos-";
-/// NixOS removes only entries with its own prefix, and files in its own folder.
-const LAST_GOOD_PREFIX: &str = "takt-last-good";
-const LAST_GOOD_FILES: &str = "EFI/takt";
-/// Sorts after NixOS' entries, and so is taken only when they are bad.
-const LAST_GOOD_SORT_KEY: &str = "~takt";
 
 /// Has the loader take that entry at the next boot only. `None` leaves it to its default.
 pub fn boot_once(entry_id: Option<&str>) -> Result<()> {
@@ -24,10 +20,17 @@ pub fn boot_once(entry_id: Option<&str>) -> Result<()> {
     programs::run(Command::new("bootctl").args(["set-oneshot", &name]))
 }
 
+/// The loader obeys the last line with a key.
+fn value_in<'a>(config: &'a str, key: &str) -> Option<&'a str> {
+    let lines = settings(config).filter(|it| it.0 == key);
+    lines.last().map(|(_, value)| value)
+}
+
 pub struct BootLoader<'a> {
-    machine: &'a Machine,
+    pub(crate) machine: &'a Machine,
     config_file: PathBuf,
-    partition: PathBuf,
+    esp: PathBuf,
+    pub(crate) partition: PathBuf,
 }
 
 impl<'a> BootLoader<'a> {
@@ -35,6 +38,7 @@ impl<'a> BootLoader<'a> {
         Self {
             machine,
             config_file: gate.esp.join("loader/loader.conf"),
+            esp: gate.esp.clone(),
             partition: gate.boot_partition.clone(),
         }
     }
@@ -43,12 +47,12 @@ impl<'a> BootLoader<'a> {
         let folder = self.partition.join("loader/entries");
         let mut entries = Vec::new();
         for name in self.machine.list(&folder)? {
-            if name.starts_with(prefix) {
-                let file = folder.join(name);
-                entries.extend(Entry::parse(
-                    &self.machine.path(&file),
-                    self.machine.read(file)?,
-                ));
+            let file = folder.join(&name);
+            // The loader too passes over an entry that it cannot read.
+            if name.starts_with(prefix)
+                && let Ok(text) = self.machine.read(&file)
+            {
+                entries.extend(Entry::parse(&self.machine.path(file), text));
             }
         }
         Ok(entries)
@@ -61,11 +65,26 @@ impl<'a> BootLoader<'a> {
         Ok(entries)
     }
 
-    /// The id of the entry that NixOS wants to boot next.
+    fn config(&self) -> Result<String> {
+        match self.machine.read(&self.config_file) {
+            Err(error) if is_absent(&error) => Ok(String::new()),
+            config => config,
+        }
+    }
+
+    /// The id of the entry that NixOS wants to boot next. Where loader.conf has lost it, that
+    /// of the system profile's entry.
     pub fn staged_id(&self) -> Result<Option<String>> {
-        let config = self.machine.read(&self.config_file)?;
-        let preferred = settings(&config).find(|(key, _)| *key == "preferred");
-        Ok(preferred.map(|(_, name)| name.trim_end_matches(".conf").to_owned()))
+        let is_plain = |it: char| it.is_ascii_alphanumeric() || "-_.".contains(it);
+        let config = self.config()?;
+        let named = value_in(&config, "preferred")
+            .and_then(|name| name.strip_suffix(".conf"))
+            .filter(|id| id.starts_with(NIXOS_PREFIX) && id.chars().all(is_plain));
+        Ok(match (named, nixos::profile(self.machine)) {
+            (Some(id), _) => Some(id.to_owned()),
+            (None, Some(profile)) => self.entries_of(&profile.system)?.pop().map(|it| it.id),
+            (None, None) => None,
+        })
     }
 
     pub fn staged(&self) -> Result<Option<Entry>> {
@@ -79,79 +98,77 @@ impl<'a> BootLoader<'a> {
     }
 
     pub fn set_counter(&self, entry: &Entry, counter: Option<Counter>) -> Result<()> {
-        files::rename(&entry.file, &entry.file_with(counter))
+        self.with_room(|| files::rename(&entry.file, &entry.file_with(counter)))
     }
 
     /// Marks the entries of stages as bad, so that the loader takes one only when told to.
     pub fn retire_stages(&self) -> Result<()> {
         let entries = self.entries(NIXOS_PREFIX)?;
         let mut eligible = entries.iter().filter(|it| it.is_stage() && !it.is_bad());
-        eligible.try_for_each(|entry| self.set_counter(entry, Some(Counter { left: 0, done: 1 })))
+        eligible.try_for_each(|entry| self.set_counter(entry, Some(Counter::SPENT)))
     }
 
-    /// Copies the entry with its kernel and initrd, out of reach of the menu's limit.
-    /// Writes only what differs.
-    pub fn save_as_last_good(&self, entry: &Entry) -> Result<()> {
-        let partition = self.machine.path(&self.partition);
-        let mut text = format!("title Last good system\nsort-key {LAST_GOOD_SORT_KEY}");
-        let mut needed = Vec::new();
-        for (key, value) in settings(&entry.text) {
-            match key {
-                "title" | "sort-key" => {}
-                "linux" | "initrd" | "devicetree" => {
-                    // NixOS names these after their store paths, but renews an initrd's secrets.
-                    let name = value.rsplit('/').next().unwrap_or(value);
-                    let original = partition.join(value.trim_start_matches('/'));
-                    files::update_copy(&partition.join(LAST_GOOD_FILES).join(name), &original)
-                        .context("is the boot partition full? Lower configurationLimit")?;
-                    text += &format!("\n{key} /{LAST_GOOD_FILES}/{name}");
-                    needed.push(name.to_owned());
-                }
-                _ => text += &format!("\n{key} {value}"),
-            }
-        }
-        match self.last_good()? {
-            Some(present) if present.text == text => {}
-            Some(present) => files::write_atomically(&present.file, &text)?,
-            None => {
-                let file = entry
-                    .file
-                    .with_file_name(format!("{LAST_GOOD_PREFIX}.conf"));
-                files::write_atomically(&file, &text)?;
-            }
-        }
-
-        for name in self.machine.list(self.partition.join(LAST_GOOD_FILES))? {
-            if !needed.contains(&name) {
-                files::remove(&partition.join(LAST_GOOD_FILES).join(name))?;
-            }
-        }
-        Ok(())
+    fn reserves(&self) -> [Reserve; 2] {
+        [&self.esp, &self.partition].map(|it| Reserve::for_boot_menu(&self.machine.path(it)))
     }
 
-    /// Makes the default a pattern that fits just the staged entry and the last good one.
-    /// The loader takes the first that fits, and sorts bad entries last.
-    /// Returns whether the default was anything else.
-    pub fn point_fallback_at_last_good(&self) -> Result<bool> {
-        let (Some(staged_id), Some(last_good)) = (self.staged_id()?, self.last_good()?) else {
-            return Ok(false);
+    pub fn keep_room(&self) -> Result<()> {
+        // Or a partition that is not mounted would get its reserve on the root disk.
+        self.entries(NIXOS_PREFIX)?;
+        self.reserves().iter().try_for_each(Reserve::fill)
+    }
+
+    /// For a small change to the menu, which must work on a full partition too.
+    pub fn with_room(&self, write: impl Fn() -> Result<()>) -> Result<()> {
+        let [first, second] = self.reserves();
+        first.spend_on(|| second.spend_on(&write))
+    }
+
+    /// The id that `entry` must have to be the fallback, and the default that then finds it.
+    /// For takt's own entry that is a pattern which fits just it and the staged one. The loader
+    /// takes the first that fits, and sorts bad entries last.
+    fn route_to(&self, entry: &Entry) -> Result<(String, String)> {
+        Ok(match self.staged_id()?.filter(|_| entry.is_last_good()) {
+            Some(staged_id) => (
+                format!("{LAST_GOOD_PREFIX}-for-{staged_id}"),
+                format!("*{staged_id}.conf"),
+            ),
+            None => (entry.id.clone(), format!("{}.conf", entry.id)),
+        })
+    }
+
+    pub(crate) fn falls_back_to(&self, entry: &Entry) -> Result<bool> {
+        let (id, default) = self.route_to(entry)?;
+        Ok(entry.id == id && value_in(&self.config()?, "default") == Some(&default))
+    }
+
+    /// Has the loader take `entry` when the staged one is bad. `None` leaves it to take the newest.
+    pub(crate) fn fall_back_to(&self, entry: Option<&Entry>) -> Result<()> {
+        let mut default = format!("{NIXOS_PREFIX}*");
+        if let Some(entry) = entry {
+            let id;
+            (id, default) = self.route_to(entry)?;
+            if id != entry.id {
+                let renamed = entry.file.with_file_name(format!("{id}.conf"));
+                self.with_room(|| files::rename(&entry.file, &renamed))?;
+            }
+        }
+        let preferred = self.staged_id()?.map(|id| format!("{id}.conf"));
+        let ours = [("preferred", preferred), ("default", Some(default))];
+        let present = self.config()?;
+        if (ours.iter()).all(|(key, value)| value_in(&present, key) == value.as_deref()) {
+            return Ok(());
+        }
+        // The loader stops reading at the zeros that a damaged cluster leaves.
+        let is_other = |line: &&str| {
+            let key = line.split_whitespace().next();
+            !line.contains('\0') && ours.iter().all(|it| Some(it.0) != key)
         };
-        let name = format!("{LAST_GOOD_PREFIX}-for-{staged_id}.conf");
-        files::rename(&last_good.file, &last_good.file.with_file_name(name))?;
-
-        let present = self.machine.read(&self.config_file)?;
-        let default = format!("default *{staged_id}.conf");
-        let others =
-            (present.lines()).filter(|line| line.split_whitespace().next() != Some("default"));
-        let wanted = others
-            .chain([default.as_str()])
-            .collect::<Vec<_>>()
-            .join("\n");
-        let is_astray = wanted != present;
-        if is_astray {
-            files::write_atomically(&self.machine.path(&self.config_file), &(wanted + "\n"))?;
-        }
-        Ok(is_astray)
+        let others = present.lines().filter(is_other).map(|it| format!("{it}\n"));
+        let lines =
+            (ours.iter()).flat_map(|(key, value)| Some(format!("{key} {}\n", value.as_ref()?)));
+        let wanted: String = others.chain(lines).collect();
+        self.with_room(|| files::write_atomically(&self.machine.path(&self.config_file), &wanted))
     }
 
     /// NixOS' installer fails for ever once a power cut has left its draft of loader.conf.

@@ -6,7 +6,7 @@ use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, symlink};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
-use rustix::fs::FlockOperation;
+use rustix::fs::{FallocateFlags, FlockOperation};
 use rustix::io::Errno;
 use tempfile::NamedTempFile;
 
@@ -59,7 +59,7 @@ pub fn temporary_file_for(path: &Path) -> Result<NamedTempFile> {
 /// Runs `change`, which gives `path` its new content in one step, and makes that last.
 fn commit(path: &Path, change: impl FnOnce() -> io::Result<()>) -> Result<()> {
     #[cfg(feature = "power-cut")]
-    power_cut::count_down();
+    let change = || power_cut::before_change(path).and_then(|()| change());
     change()
         .and_then(|()| File::open(folder_of(path))?.sync_all())
         .with_context(|| format!("cannot write {}", path.display()))
@@ -82,6 +82,29 @@ pub fn write_new(path: &Path, content: &[u8]) -> Result<()> {
         temporary.as_file().sync_all()?;
         Ok(temporary.persist_noclobber(path).map(drop)?)
     })
+}
+
+/// A file that takes this much room, with nothing in it.
+pub(crate) fn allocate(path: &Path, size_bytes: u64) -> Result<()> {
+    let temporary = temporary_file_for(path)?;
+    commit(path, || {
+        rustix::fs::fallocate(&temporary, FallocateFlags::empty(), 0, size_bytes)?;
+        temporary.as_file().sync_all()?;
+        Ok(temporary.persist(path).map(drop)?)
+    })
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Compare {
+    /// Reading a kernel would churn the cache that a running guest shares.
+    Sizes,
+    Bytes,
+}
+
+/// Whether the file at `copy` has all of `original` at its start.
+pub(crate) fn begins_with(copy: &Path, original: &Path, compare: Compare) -> io::Result<bool> {
+    Ok(copy.metadata()?.len() >= original.metadata()?.len()
+        && (compare == Compare::Sizes || fs::read(copy)?.starts_with(&fs::read(original)?)))
 }
 
 pub(crate) fn update_copy(copy: &Path, original: &Path) -> Result<()> {
@@ -114,6 +137,8 @@ pub fn rename(from: &Path, to: &Path) -> Result<()> {
 }
 
 pub fn remove(path: &Path) -> Result<()> {
+    #[cfg(feature = "power-cut")]
+    power_cut::IS_REMOVAL.set(true);
     commit(path, || fs::remove_file(path))
 }
 
@@ -161,21 +186,31 @@ pub fn is_claimed(disk: &Path) -> io::Result<bool> {
     }
 }
 
-/// Lets a test cut the power before any chosen change to the disk.
+/// Lets a test cut the power before any chosen change to the disk, or fail the change.
 #[cfg(feature = "power-cut")]
 pub mod power_cut {
-    use std::cell::Cell;
+    use std::cell::{Cell, RefCell};
+    use std::io;
+    use std::path::Path;
 
     pub struct PowerCut;
+    /// Gets the path, and whether the change is its removal.
+    pub type Refusal = Box<dyn FnMut(&Path, bool) -> io::Result<()>>;
 
-    thread_local!(pub static CHANGES_LEFT: Cell<Option<usize>> = const { Cell::new(None) });
+    thread_local! {
+        pub static CHANGES_LEFT: Cell<Option<usize>> = const { Cell::new(None) };
+        pub static REFUSAL: RefCell<Option<Refusal>> = const { RefCell::new(None) };
+        pub(super) static IS_REMOVAL: Cell<bool> = const { Cell::new(false) };
+    }
 
-    pub(super) fn count_down() {
+    pub(super) fn before_change(path: &Path) -> io::Result<()> {
+        let is_removal = IS_REMOVAL.take();
         if let Some(left) = CHANGES_LEFT.get() {
             CHANGES_LEFT.set(left.checked_sub(1));
             if left == 0 {
                 std::panic::resume_unwind(Box::new(PowerCut));
             }
         }
+        REFUSAL.with_borrow_mut(|it| it.as_mut().map_or(Ok(()), |ask| ask(path, is_removal)))
     }
 }

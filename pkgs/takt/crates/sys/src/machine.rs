@@ -87,6 +87,14 @@ impl Machine {
         }
     }
 
+    /// A view whose reads are in no snapshot. `None` for a replay, which has no files.
+    pub fn unrecorded(&self) -> Option<Self> {
+        (!self.is_replay()).then(|| Self {
+            root: self.root.clone(),
+            memory: None,
+        })
+    }
+
     /// All that it remembers.
     pub fn recording(&self) -> Recording {
         let memory = self.memory.as_ref();

@@ -1,6 +1,6 @@
 //! NixOS' generations, its garbage collector's roots, and its service manager.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
@@ -9,7 +9,7 @@ use takt_model::trial::Generation;
 use crate::programs::run;
 use crate::{Machine, files};
 
-const PROFILES: &str = "/nix/var/nix/profiles";
+pub const PROFILES: &str = "/nix/var/nix/profiles";
 pub const SYSTEM_PROFILE: &str = "/nix/var/nix/profiles/system";
 const GC_ROOTS: &str = "/nix/var/nix/gcroots/takt";
 
@@ -59,9 +59,13 @@ pub fn booted(machine: &Machine) -> Result<Generation> {
     Ok(generation_of(machine, &system))
 }
 
+pub(crate) fn gc_root(name: &str) -> PathBuf {
+    Path::new(GC_ROOTS).join(name)
+}
+
 /// Keeps `path` from the garbage collector, until `name` protects another.
 pub fn protect(machine: &Machine, name: &str, path: &Path) -> Result<()> {
-    files::link_atomically(&machine.path(GC_ROOTS).join(name), path)
+    files::link_atomically(&machine.path(gc_root(name)), path)
 }
 
 pub fn systemctl(arguments: &[&str]) -> Result<()> {

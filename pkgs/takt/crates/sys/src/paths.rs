@@ -29,6 +29,9 @@ pub const TOURS_FOLDER: &str = "/var/lib/takt/tours";
 /// A link to the tour that is under way. takt-tour.service starts if it exists.
 pub const ACTIVE_TOUR_LINK: &str = "/var/lib/takt/tours/active";
 pub const PRUNING_LEDGER: &str = "/var/lib/takt/pruning.json";
+pub(crate) const RECORDS_RESERVE: &str = "/var/lib/takt/reserve";
+/// Beside the data partition, on the root disk.
+pub(crate) const TRIAL_COPIES_FOLDER: &str = "/var/lib/takt-trials";
 
 /// The name in [`RUN_FOLDER`] of one of the paths above.
 pub fn in_run_folder(path: &str) -> &str {

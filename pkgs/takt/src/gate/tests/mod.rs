@@ -1,3 +1,5 @@
+mod bad_disk;
+mod faults;
 mod pc;
 mod property;
 
@@ -6,9 +8,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use takt_model::trial::Outcome::{Interrupted, Kept, OnTrial, Rejected};
 use takt_sys::files::power_cut::{CHANGES_LEFT, PowerCut};
+use takt_sys::history::History;
 use takt_sys::nixos;
 
-use super::history::History;
 use super::may_abort_blindly;
 use pc::{Pc, store_path};
 
@@ -113,6 +115,19 @@ fn without_a_good_system_the_machine_stays_up_until_kept_by_hand() {
         (pc.judged.get(), pc.systems()),
         (2, ["bad"; 5].map(String::from))
     );
+}
+
+#[test]
+fn with_nothing_kept_a_power_cut_costs_the_mended_system_one_reboot() {
+    let pc = Pc::new(1);
+    pc.rebuild("bad");
+    pc.power_on();
+    pc.rebuild("good");
+    pc.boot_default();
+    pc.power_on();
+    pc.power_on();
+    assert_eq!(*pc.boots.borrow(), ["bad", "good", "bad", "good"]);
+    assert!(pc.looks_updated());
 }
 
 #[test]

@@ -9,23 +9,28 @@ use takt_model::plan::{GateSettings, Plan};
 use takt_model::trial::{Generation, Outcome};
 use takt_sys::boot_entry::{Counter, Entry, settings};
 use takt_sys::boot_loader::BootLoader;
+use takt_sys::files::power_cut::REFUSAL;
+use takt_sys::history::History;
+use takt_sys::nixos::PROFILES;
 use takt_sys::state::RunState;
 use takt_sys::{Machine, files, nixos};
 use tempfile::TempDir;
 
-use crate::gate::history::History;
 use crate::gate::{self, Actions, Gate, Judgement};
 
-const PROFILES: &str = "/nix/var/nix/profiles";
 const MENU_LIMIT: usize = 3;
+const PARAMETERS: &str = "quiet panic=10";
 
 /// A system passes its trial if its name begins with "good".
 pub(super) struct Pc {
     _folder: TempDir,
     pub machine: Machine,
+    pub plan: Plan,
     pub settings: GateSettings,
     /// Each system that was booted, in order.
     pub boots: RefCell<Vec<String>>,
+    /// The systems that the gate fell back to, and that could not start.
+    pub dead_ends: RefCell<Vec<String>>,
     pub judged: Cell<usize>,
     pub wants_reboot: Cell<bool>,
 }
@@ -34,8 +39,20 @@ pub(super) fn store_path(name: &str) -> PathBuf {
     Path::new("/nix/store").join(name)
 }
 
-fn name_of(system: &Path) -> String {
+pub(super) fn name_of(system: &Path) -> String {
     system.file_name().unwrap().to_string_lossy().into_owned()
+}
+
+fn kernel_of(entry: &Entry) -> Option<String> {
+    let (_, kernel) = settings(&entry.text).find(|it| it.0 == "linux")?;
+    Some(format!("/boot{kernel}"))
+}
+
+fn text_of(system: &Path) -> String {
+    let name = name_of(system);
+    format!(
+        "linux /EFI/nixos/{name}.efi\noptions init=/nix/store/{name}/init {PARAMETERS}\nsort-key nixos"
+    )
 }
 
 impl Actions for Pc {
@@ -51,8 +68,8 @@ impl Actions for Pc {
 
     fn make_default(&self, generation: &Generation) -> Result<()> {
         match generation.number {
-            Some(number) => self.switch_generation(number),
-            None => self.add_generation(&generation.system),
+            Some(number) => self.switch_generation(number)?,
+            None => self.add_generation(&generation.system)?,
         }
         self.install_menu(&generation.system)
     }
@@ -65,7 +82,10 @@ impl Actions for Pc {
 
 impl Pc {
     pub(super) fn new(tries: u32) -> Self {
-        let folder = tempfile::tempdir().unwrap();
+        REFUSAL.set(None);
+        // In memory, since each write is synced.
+        let folder = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir());
+        let folder = folder.unwrap();
         for path in ["proc", "boot/loader/entries", &PROFILES[1..]] {
             fs::create_dir_all(folder.path().join(path)).unwrap();
         }
@@ -76,8 +96,10 @@ impl Pc {
             settings: GateSettings {
                 tries,
                 menu_limit: Some(MENU_LIMIT),
-                ..plan.gate.unwrap()
+                ..plan.gate.clone().unwrap()
             },
+            plan,
+            dead_ends: RefCell::default(),
             boots: RefCell::default(),
             judged: Cell::default(),
             wants_reboot: Cell::default(),
@@ -146,13 +168,13 @@ impl Pc {
         (1..50).filter_map(read).collect()
     }
 
-    fn switch_generation(&self, number: u32) {
+    fn switch_generation(&self, number: u32) -> Result<()> {
         let link = self.machine.path(nixos::SYSTEM_PROFILE);
-        files::link_atomically(&link, Path::new(&format!("system-{number}-link"))).unwrap();
+        files::link_atomically(&link, Path::new(&format!("system-{number}-link")))
     }
 
     /// Like Nix, makes no new generation of the newest one's system.
-    fn add_generation(&self, system: &Path) {
+    fn add_generation(&self, system: &Path) -> Result<()> {
         let number = match self.generations().pop() {
             Some((newest, same)) if same == system => newest,
             newest => newest.map_or(1, |(number, _)| number + 1),
@@ -160,8 +182,8 @@ impl Pc {
         let link = self
             .machine
             .path(format!("{PROFILES}/system-{number}-link"));
-        files::link_atomically(&link, system).unwrap();
-        self.switch_generation(number);
+        files::link_atomically(&link, system)?;
+        self.switch_generation(number)
     }
 
     pub(super) fn delete_old_generations(&self) {
@@ -180,9 +202,19 @@ impl Pc {
     }
 
     pub(super) fn rebuild(&self, name: &str) {
-        self.put(store_path(name).join("init"), "");
-        self.add_generation(&store_path(name));
-        self.install_menu(&store_path(name)).unwrap();
+        self.try_rebuild(name).unwrap();
+    }
+
+    pub(super) fn try_rebuild(&self, name: &str) -> Result<()> {
+        for (file, content) in [
+            ("init", ""),
+            ("kernel", name),
+            ("kernel-params", PARAMETERS),
+        ] {
+            self.put(store_path(name).join(file), content);
+        }
+        self.add_generation(&store_path(name))?;
+        self.install_menu(&store_path(name))
     }
 
     fn entries(&self) -> Vec<Entry> {
@@ -204,16 +236,14 @@ impl Pc {
             .collect();
         let id_of =
             |number: u32, system: &Path| format!("nixos-{number:02}-{}-id", name_of(system));
-        for entry in self
-            .entries()
-            .iter()
-            .filter(|it| it.id.starts_with("nixos-"))
-        {
-            if !menu
-                .iter()
-                .any(|(number, system)| id_of(*number, system) == entry.id)
-            {
-                files::remove(&entry.file)?;
+        for name in self.machine.list("/boot/loader/entries")? {
+            let file = self.machine.path("/boot/loader/entries").join(&name);
+            let is_wanted = |(number, system): &(u32, PathBuf)| {
+                name.starts_with(&id_of(*number, system))
+                    && fs::read(&file).unwrap() == text_of(system).as_bytes()
+            };
+            if name.starts_with("nixos-") && !menu.iter().any(is_wanted) {
+                files::remove(&file)?;
             }
         }
         for kernel in self.machine.list("/boot/EFI/nixos").unwrap_or_default() {
@@ -227,13 +257,13 @@ impl Pc {
         let mut config = String::new();
         for (number, system) in &menu {
             let (id, name) = (id_of(*number, system), name_of(system));
-            self.put(format!("/boot/EFI/nixos/{name}.efi"), &name);
+            let kernel = self.machine.path(format!("/boot/EFI/nixos/{name}.efi"));
+            if !kernel.exists() {
+                files::write_atomically(&kernel, &name)?;
+            }
             if !self.entries().iter().any(|entry| entry.id == id) {
                 let file = format!("/boot/loader/entries/{id}+{}.conf", self.settings.tries);
-                let text = format!(
-                    "linux /EFI/nixos/{name}.efi\noptions init=/nix/store/{name}/init\nsort-key nixos"
-                );
-                files::write_atomically(&self.machine.path(file), &text)?;
+                files::write_atomically(&self.machine.path(file), &text_of(system))?;
             }
             if system == default && config.is_empty() {
                 config = format!("preferred {id}.conf\n");
@@ -244,42 +274,55 @@ impl Pc {
         gate::stage(&self.machine, &self.settings)
     }
 
-    fn default_entry(&self) -> Entry {
+    pub(super) fn default_entry(&self) -> Option<Entry> {
         let value = |text: &str, key| {
             settings(text)
                 .find(|it| it.0 == key)
                 .map(|it| it.1.to_owned())
         };
         let mut entries = self.entries();
+        entries.retain(|it| kernel_of(it).is_some_and(|kernel| self.machine.has(kernel)));
         entries.sort_by_key(|it| {
             (
                 it.is_bad(),
+                value(&it.text, "sort-key").is_none(),
                 value(&it.text, "sort-key"),
                 std::cmp::Reverse(it.id.clone()),
             )
         });
         let config = self.machine.read("/boot/loader/loader.conf").unwrap();
+        let config = config.split('\0').next().unwrap();
         let first_match = |key| {
-            let pattern = format!("^{}$", value(&config, key)?.replace('*', ".*"));
-            let pattern = regex::Regex::new(&pattern).unwrap();
-            entries
-                .iter()
-                .find(|it| pattern.is_match(&format!("{}.conf", it.id)))
+            let pattern = value(config, key)?;
+            let is_match = |name: String| match pattern.split_once('*') {
+                Some((start, end)) => name.starts_with(start) && name.ends_with(end),
+                None => name == pattern,
+            };
+            (entries.iter()).find(|it| is_match(format!("{}.conf", it.id)))
         };
         let preferred = first_match("preferred").filter(|it| !it.is_bad());
         preferred
             .or_else(|| first_match("default"))
-            .unwrap()
-            .clone()
+            .or(entries.first())
+            .cloned()
+    }
+
+    pub(super) fn can_start(&self, entry: &Entry) -> bool {
+        let kernel = kernel_of(entry).and_then(|it| self.machine.read(it).ok());
+        kernel == Some(name_of(&entry.system)) && entry.text.contains(PARAMETERS)
+    }
+
+    /// Whether some entry in the menu would start it.
+    pub(super) fn is_whole(&self, name: &str) -> bool {
+        (self.entries().iter()).any(|it| it.system == store_path(name) && self.can_start(it))
     }
 
     /// Up to the start of user space.
     pub(super) fn boot(&self, entry: &Entry) {
-        let kernel = settings(&entry.text).find(|it| it.0 == "linux").unwrap().1;
-        assert_eq!(
-            self.machine.read(format!("/boot{kernel}")).unwrap(),
-            name_of(&entry.system)
-        );
+        let is_staged = self.loader().staged_id().unwrap().as_ref() == Some(&entry.id);
+        if !self.can_start(entry) && self.wants_reboot.get() && !is_staged {
+            self.dead_ends.borrow_mut().push(name_of(&entry.system));
+        }
         for volatile in ["/run", "/sys"] {
             let _ = fs::remove_dir_all(self.machine.path(volatile));
         }
@@ -309,18 +352,40 @@ impl Pc {
     }
 
     pub(super) fn boot_default(&self) {
-        self.boot(&self.default_entry());
+        self.boot(&self.default_entry().unwrap());
     }
 
-    /// Boots, and boots again for as long as the gate asks to.
-    pub(super) fn power_on(&self) {
-        for _ in 0..4 {
-            self.boot_default();
-            self.gate().run().unwrap();
-            if !self.wants_reboot.get() {
-                return;
+    /// Boots, and boots again for as long as the gate asks to. Where a system cannot start,
+    /// someone cycles the power. Returns whether one came up.
+    pub(super) fn try_power_on(&self) -> bool {
+        self.wants_reboot.set(false);
+        let mut is_dead = false;
+        for _ in 0..20 {
+            let Some(entry) = self.default_entry() else {
+                return false;
+            };
+            self.boot(&entry);
+            is_dead = !self.can_start(&entry);
+            if !is_dead {
+                self.gate().run().unwrap();
+                if !self.wants_reboot.get() {
+                    return true;
+                }
             }
         }
-        panic!("a reboot loop: {:?}", self.boots);
+        assert!(is_dead, "a reboot loop: {:?}", self.boots);
+        false
+    }
+
+    pub(super) fn power_on(&self) {
+        assert!(self.try_power_on() && self.dead_ends.borrow().is_empty());
+    }
+
+    /// Whether the metrics show an update that went well. `takt status --wait` asks no less.
+    pub(super) fn looks_updated(&self) -> bool {
+        let gate = RunState::of(&self.machine).gate().unwrap();
+        gate.is_some_and(|it| it.state == Outcome::Kept)
+            && nixos::profile(&self.machine).unwrap().system == store_path(&self.booted())
+            && matches!(gate::rolled_back(&self.machine, &self.plan), Ok(None))
     }
 }

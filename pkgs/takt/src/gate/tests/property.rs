@@ -1,12 +1,18 @@
-//! Any life of a machine, with the power failing between any two steps.
+//! Any life of a machine. The power may fail between any two writes, any write may fail, and
+//! any stored file may be damaged.
 
 use proptest::prelude::*;
+use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 use takt_model::trial::Outcome;
+use takt_sys::files::Compare;
+use takt_sys::nixos;
 use takt_sys::state::RunState;
+use takt_sys::way_back::WayBack;
 
 use super::cut_after;
-use super::pc::Pc;
+use super::faults::{DAMAGES, Damage, Disk, Fault, lasting_faults};
+use super::pc::{Pc, name_of};
 
 #[derive(Clone, Debug)]
 enum Event {
@@ -16,37 +22,143 @@ enum Event {
     PanicEarly,
     Emergency,
     DeleteOldGenerations,
+    Damage(Index, Damage),
 }
 
-fn events() -> impl Strategy<Value = Vec<(Event, usize)>> {
-    let systems = prop::sample::select(&["good", "good-2", "good-3", "bad", "bad-2"][..]);
+/// An event, the number of writes after which the power fails, and what the disks do meanwhile.
+type Step = (Event, usize, Vec<Fault>);
+
+fn steps(has_bad_disks: bool) -> impl Strategy<Value = Vec<Step>> {
+    let systems = select(&["good", "good-2", "good-3", "bad", "bad-2"][..]);
+    let damage = (any::<Index>(), select(&DAMAGES[..]));
     let event = prop_oneof![
         4 => systems.prop_map(Event::Rebuild),
-        4 => Just(Event::PowerOn),
+        5 => Just(Event::PowerOn),
         1 => Just(Event::PanicEarly),
         1 => Just(Event::Emergency),
         1 => Just(Event::DeleteOldGenerations),
+        4 => damage.prop_map(move |(file, how)| match has_bad_disks {
+            true => Event::Damage(file, how),
+            false => Event::PowerOn,
+        }),
     ];
-    // The number of writes after which the power fails; most events need fewer than the most.
-    prop::collection::vec((event, 0..20usize), 1..14)
+    let fault = prop_oneof![select(lasting_faults()), (0..20usize).prop_map(Fault::Once)];
+    let faults = prop::collection::vec(fault, 0..=2 * usize::from(has_bad_disks));
+    // Most events need fewer writes than the most.
+    prop::collection::vec((event, 0..40usize, faults), 1..16)
 }
 
-fn live_through(pc: &Pc, event: &Event) {
-    match event {
-        Event::Rebuild(name) => pc.rebuild(name),
-        Event::PowerOn => pc.power_on(),
-        Event::PanicEarly => pc.boot_default(),
-        Event::Emergency => {
-            pc.boot_default();
-            pc.gate().abort("emergency mode").unwrap();
+/// What someone who watched the machine knows.
+#[derive(Default)]
+struct Witness {
+    /// The system that was last deployed.
+    asked_for: Option<String>,
+    /// The kept system that ran last, where the gate had the time and a disk to note it.
+    last_good: Option<String>,
+}
+
+fn state_of(pc: &Pc) -> Option<Outcome> {
+    RunState::of(&pc.machine).gate().unwrap().map(|it| it.state)
+}
+
+impl Witness {
+    /// Returns whether a system came up and the gate ended.
+    fn live_through(&mut self, pc: &Pc, (event, writes, faults): &Step) -> bool {
+        let (boots, kept) = (pc.boots.borrow().len(), pc.history().len());
+        let profile = || nixos::profile(&pc.machine).map(|it| name_of(&it.system));
+        let way_back = self.last_good.clone().filter(|it| pc.is_whole(it));
+        let mut is_up = false;
+        pc.suffer(faults);
+        let was_cut = cut_after(*writes, || match event {
+            Event::Rebuild(name) => drop(pc.try_rebuild(name)),
+            Event::PowerOn => is_up = pc.try_power_on(),
+            Event::PanicEarly | Event::Emergency => {
+                pc.wants_reboot.set(false);
+                if let Some(entry) = pc.default_entry() {
+                    pc.boot(&entry);
+                    if matches!(event, Event::Emergency) {
+                        pc.gate().abort("emergency mode").unwrap();
+                    }
+                }
+            }
+            Event::DeleteOldGenerations => pc.delete_old_generations(),
+            Event::Damage(file, how) => pc.damage(file.get(&pc.stored_files()), *how),
+        });
+        if let Event::Rebuild(name) = event
+            && profile().as_deref() == Some(name)
+        {
+            self.asked_for = profile();
         }
-        Event::DeleteOldGenerations => pc.delete_old_generations(),
+        // Where the loader strays to an untried system, its trial counts as an update.
+        let mut trials = pc.history().into_iter().skip(kept);
+        if trials.any(|(name, verdict)| {
+            verdict == Outcome::Kept && Some(&name) != self.asked_for.as_ref()
+        }) {
+            self.asked_for = None;
+        }
+
+        if state_of(pc) == Some(Outcome::Kept) {
+            assert!(pc.booted().starts_with("good"), "outputs move");
+        }
+        if pc.looks_updated() {
+            assert!(
+                self.asked_for.iter().all(|it| *it == pc.booted()),
+                "a false pass"
+            );
+        }
+        if is_up && state_of(pc) != Some(Outcome::Kept) {
+            assert_stays_up_for_a_true_reason(pc, way_back.as_deref(), faults);
+        }
+        if pc.boots.borrow().len() > boots && matches!(event, Event::PowerOn) {
+            let spares_root = |it: &Fault| {
+                !matches!(
+                    it,
+                    Fault::Once(_) | Fault::Full(Disk::Root) | Fault::ReadOnly(Disk::Root)
+                )
+            };
+            if is_up
+                && !was_cut
+                && faults.iter().all(spares_root)
+                && state_of(pc) == Some(Outcome::Kept)
+            {
+                self.last_good = Some(pc.booted());
+            } else if pc.booted().starts_with("good") {
+                self.last_good = None;
+            }
+        }
+
+        // What the gate takes for its way back is the right one, and it starts.
+        if let Ok(entry) = WayBack::of(&pc.machine, &pc.settings).check(Compare::Bytes) {
+            let name = name_of(&entry.system);
+            assert!(name.starts_with("good") && pc.can_start(&entry));
+            assert!(
+                self.last_good
+                    .iter()
+                    .all(|it| *it == name || !pc.is_whole(it))
+            );
+        }
+        assert_eq!(*pc.dead_ends.borrow(), [""; 0]);
+        is_up
+    }
+}
+
+fn assert_stays_up_for_a_true_reason(pc: &Pc, way_back: Option<&str>, faults: &[Fault]) {
+    let (state, detail) = pc.gate_state();
+    assert_eq!(state, Outcome::Rejected);
+    let (_, why) = detail.split_once(". Staying up, because ").unwrap();
+    if why.starts_with("no ") {
+        assert_eq!(way_back, None, "stopped beside a good system: {detail}");
+    } else {
+        assert!(
+            !faults.is_empty() && why.contains("cannot write") && why.contains("/boot/"),
+            "{detail}"
+        );
     }
 }
 
 proptest! {
     #![proptest_config(ProptestConfig {
-        cases: 300,
+        cases: 500,
         rng_seed: RngSeed::Fixed(50),
         failure_persistence: None,
         ..ProptestConfig::default()
@@ -54,35 +166,31 @@ proptest! {
 
     #[test]
     fn it_ends_on_a_good_system_or_stopped_with_a_reason(
-        first in prop::sample::select(&["good", "bad"][..]),
+        first in select(&["good", "good", "bad"][..]),
         tries in 1..4u32,
-        events in events(),
+        steps in prop_oneof![1 => steps(false), 2 => steps(true)],
     ) {
         let pc = Pc::new(tries);
         pc.rebuild(first);
-        for (event, writes) in &events {
-            cut_after(*writes, || live_through(&pc, event));
-            let gate = RunState::of(&pc.machine).gate().unwrap();
-            if gate.is_some_and(|gate| gate.state == Outcome::Kept) {
-                prop_assert!(pc.booted().starts_with("good"), "outputs move under {}", pc.booted());
-            }
+        let mut witness = Witness::default();
+        for step in &steps {
+            witness.live_through(&pc, step);
         }
 
-        let had_way_back = pc.loader().last_good().unwrap().is_some();
-        pc.power_on();
-        match pc.gate_state() {
-            (Outcome::Kept, _) => {
-                prop_assert!(pc.booted().starts_with("good"));
-                // And there it stays.
+        let calm = (Event::PowerOn, usize::MAX, Vec::new());
+        let is_up = witness.live_through(&pc, &calm);
+        match state_of(&pc).filter(|_| is_up) {
+            Some(Outcome::Kept) => {
+                // And there it stays, with a way back.
+                witness.live_through(&pc, &calm);
                 let (booted, judged) = (pc.booted(), pc.judged.get());
-                pc.power_on();
+                witness.live_through(&pc, &calm);
                 prop_assert_eq!((pc.booted(), pc.judged.get()), (booted, judged));
+                prop_assert!(WayBack::of(&pc.machine, &pc.settings).check(Compare::Bytes).is_ok());
             }
-            (state, detail) => {
-                prop_assert_eq!(state, Outcome::Rejected);
-                prop_assert!(!had_way_back, "stopped beside a good system: {}", detail);
-                prop_assert!(detail.contains("too slow. Staying up, because no system"), "{}", detail);
-            }
+            Some(_) => {}
+            // No program runs when the loader cannot start a kernel.
+            None => prop_assert!(steps.iter().any(|it| matches!(it.0, Event::Damage(..)))),
         }
     }
 }

@@ -3,10 +3,10 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 use takt_sys::Machine;
-use takt_sys::paths::RUNS_FOLDER;
+use takt_sys::history::History;
+use takt_sys::run_order::{self, StoredRun};
 
-use crate::gate::history::History;
-use crate::monitor::{runs, storage};
+use crate::monitor::runs;
 
 const NEWEST_RUNS: usize = 20;
 /// The texts of a report that takt chose itself.
@@ -64,9 +64,8 @@ fn keep_figures(value: &mut Value) -> bool {
 }
 
 pub(super) fn runs(machine: &Machine, finding_ids: &[String]) -> Result<String> {
-    let mut stored = storage::list(machine, RUNS_FOLDER)?;
-    stored.retain(|it| it.place().is_some());
-    let figures = |item: &storage::Item| -> Result<Value> {
+    let stored = run_order::list(machine)?;
+    let figures = |item: &StoredRun| -> Result<Value> {
         let run = takt_sys::runs::read(&item.path)?;
         let mut report = serde_json::to_value(runs::judge(&run)?)?;
         keep_figures(&mut report);
