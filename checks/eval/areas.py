@@ -78,7 +78,14 @@ AREAS = (
     ),
     Area(
         "declarations",
-        (*MODULES, "guests/", "checks/eval/case", "checks/eval/declarations.nix"),
+        (
+            *MODULES,
+            "modules/disk.nix",
+            "modules/iso/installable.nix",
+            "guests/",
+            "checks/eval/case",
+            "checks/eval/declarations.nix",
+        ),
         ("declarations", "cpu_lists", "suggest"),
     ),
     GOLDENS,

@@ -12,6 +12,8 @@ let
       ./cases/machine.nix
       ./cases/guests.nix
       ./cases/robot.nix
+      ./cases/host-system.nix
+      ./cases/guest-system.nix
     ]
   );
 
@@ -26,6 +28,7 @@ let
       ];
     }).config;
   failuresOf = config: lib.catAttrs "message" (lib.filter (it: !it.assertion) config.assertions);
+  unmatched = texts: lib.filter (start: !lib.any (lib.hasPrefix start) texts);
 
   refusalFaults =
     name: case:
@@ -33,7 +36,7 @@ let
       failures = failuresOf (configOf case.module);
     in
     map (message: "${name}: expected '${message}', got ${builtins.toJSON failures}") (
-      lib.filter (message: !lib.any (lib.hasPrefix message) failures) (lib.toList case.message)
+      unmatched failures (lib.toList case.message)
     );
 
   acceptanceFaults =
@@ -46,8 +49,7 @@ let
     map (fault: "${name}: ${fault}") (
       failuresOf config
       ++ lib.optional (
-        lib.length config.warnings != lib.length warns
-        || !lib.all lib.id (lib.zipListsWith lib.hasPrefix warns config.warnings)
+        lib.length config.warnings != lib.length warns || unmatched config.warnings warns != [ ]
       ) "warns of ${builtins.toJSON config.warnings}"
       ++ map (it: "lacks ${it}") (lib.subtractLists parameters case.has or [ ])
       ++ map (it: "has ${it}") (lib.intersectLists parameters case.lacks or [ ])

@@ -13,7 +13,11 @@ let
   cpuList = import parser { inherit lib; };
   answer = text: lastCpu:
     let cpus = cpuList.parse lastCpu text;
-    in if cpus == null then null else { inherit cpus; list = cpuList.format cpus; };
+    in if cpus == null then null else {
+      inherit cpus;
+      list = cpuList.format cpus;
+      forKernel = cpuList.formatForKernel cpus;
+    };
 in
 map (case: answer (lib.head case) (lib.last case)) (lib.importJSON cases)"""
 
@@ -87,6 +91,30 @@ def test_nix_and_rust_agree(flake, tmp_path):
         assert answer and answer["cpus"] == cpus, text
     for case, rust, nix in zip(cases, answers, by_nix(cases, tmp_path), strict=True):
         mask = rust and int(rust.pop("mask").replace(",", ""), 16)
+        if nix:
+            del nix["forKernel"]
         assert rust == nix, case
         assert nix is None or mask == sum(1 << cpu for cpu in nix["cpus"]), case
     assert 500 < answers.count(None) < 1900, "the damage is too little or too much to tell"
+
+
+def test_a_list_for_the_kernel_is_never_longer_and_rust_reads_the_same_cpus(flake, tmp_path):
+    shortest = {
+        "": "",
+        "4": "4",
+        "2,4,6,8": "2,4,6,8",
+        "2,4,6,8,10": "2-10:1/2",
+        "0,2-3,6-7,10-11,14-15,18": "0,2-18:2/4",
+        "1-1023:1/2,4": "1,3-5,7-1023:1/2",
+        "1-47:1/2,96-191:3/8": "1-47:1/2,96-186:3/8",
+    }
+    dice = random.Random(1)
+    cases = [[text, None] for text in shortest] + [valid_list(dice)[:2] for _ in range(500)]
+    answers = by_nix(cases, tmp_path)
+    written = [answer["forKernel"] for answer in answers]
+
+    assert written[: len(shortest)] == list(shortest.values())
+    read = by_rust([[text, None] for text in written])
+    for text, answer, rust in zip(written, answers, read, strict=True):
+        assert rust["cpus"] == answer["cpus"], text
+        assert text == answer["list"] or len(text) < len(answer["list"]), text

@@ -119,9 +119,10 @@ def test_a_host_that_the_installer_cannot_make_is_refused(flake):
           odd.config = changed {
             fileSystems."/".device = lib.mkForce "/dev/sda2";
             fileSystems."/boot".label = lib.mkForce "a b";
-            fileSystems."/var/lib/takt" = { device = "/dev/sda3"; fsType = "ext4"; };
+            fileSystems."/var/lib/takt" = { device = "none"; fsType = "tmpfs"; };
             boot.loader.systemd-boot.enable = lib.mkForce false;
             boot.loader.efi.efiSysMountPoint = "/efi";
+            boot.initrd.luks.devices.root.device = "/dev/sda2";
           };
           failed = installer: map (it: it.message) (lib.filter (it: !it.assertion)
             (live { image.modules.iso.takt.installer = lib.mapAttrs (_: lib.mkForce) installer; })
@@ -135,6 +136,7 @@ def test_a_host_that_the_installer_cannot_make_is_refused(flake):
         'fileSystems."/boot"',
         "boot.loader.systemd-boot.enable",
         "boot.loader.efi.efiSysMountPoint",
+        "boot.initrd.luks.devices.root.device",
         "fileSystems.<name>",
     ]
 

@@ -35,11 +35,13 @@ def test_the_default_template_gives_an_iso_that_installs_its_host(flake, tmp_pat
       inherit drvPath;
       inherit (passthru.config.takt.installer) host;
       source = builtins.attrNames (builtins.readDir passthru.config.takt.installer.flake);
+      microcode = with passthru.config.takt.installer;
+        flake.nixosConfigurations.${host}.config.hardware.cpu.intel.updateMicrocode;
       names = builtins.attrNames packages;
     }"""
     iso = own.evaluate(f"packages.{SYSTEM}", query)
     assert iso["drvPath"].endswith("-takt-plantpc.iso.drv") and iso["names"] == ["iso", "vm"]
-    assert iso["host"] == "plantpc" and "plantpc.nix" in iso["source"]
+    assert iso["host"] == "plantpc" and "plantpc.nix" in iso["source"] and iso["microcode"]
     assert own.evaluate(f"checks.{SYSTEM}", "builtins.attrNames") == ["plantpc", "plantpc-boots"]
 
 

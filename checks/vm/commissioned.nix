@@ -17,7 +17,13 @@ lib.nixosSystem {
       nixpkgs.hostPlatform = "x86_64-linux";
       takt.gate.checks.network = null;
       takt.guests.plc.flavor = lib.mkForce "cobalt";
-      inherit (import ../../modules/disk.nix { inherit lib; }) fileSystems;
+      inherit
+        (import ../../modules/disk.nix {
+          inherit lib;
+          config = { };
+        })
+        fileSystems
+        ;
     }
   ];
 }

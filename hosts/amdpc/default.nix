@@ -44,7 +44,6 @@
     metrics.exporter.enable = true;
   };
 
-  hardware.cpu.amd.updateMicrocode = true;
   networking = {
     hostName = "amdpc";
     firewall.interfaces.enp4s0.allowedTCPPorts = [ 9100 ];

@@ -1,6 +1,4 @@
 # For the disk's driver, add what `nixos-generate-config --no-filesystems` writes.
 {
   imports = [ ../../modules/disk.nix ];
-
-  hardware.cpu.intel.updateMicrocode = true;
 }

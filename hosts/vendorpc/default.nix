@@ -49,7 +49,6 @@
     gate.managementInterface = "enp1s0";
   };
 
-  hardware.cpu.intel.updateMicrocode = true;
   networking = {
     hostName = "vendorpc";
     # The guest's programming port, on a card of its own.

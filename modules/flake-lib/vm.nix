@@ -57,6 +57,9 @@ in
     };
   };
 
+  # A virtual CPU takes none.
+  hardware.cpu = lib.genAttrs [ "amd" "intel" ] (_: impose { updateMicrocode = false; });
+
   networking.bridges = lib.mapAttrs (_: _: impose { interfaces = [ ]; }) declared.networking.bridges;
 
   virtualisation = {

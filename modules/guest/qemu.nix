@@ -13,6 +13,10 @@ let
   # It is told another, and QEMU takes the last that it is given.
   drawsWarning = memoryMiB == 2048;
 
+  # Below a plain definition, so that the host's assertion explains the clash. The module
+  # system's own error would advise mkForce.
+  checked = lib.mkOverride 101;
+
   # microvm.nix asks for io_uring, whose workers ignore QEMU's affinity and so reach isolated CPUs.
   # The ids are its own: the store takes the first letter.
   inherit (config.microvm) storeOnDisk volumes;
@@ -43,10 +47,10 @@ in
 {
   microvm = {
     inherit (hardware) cpu;
-    hypervisor = "qemu";
-    vcpu = lib.length taktGuest.cpus;
-    mem = if drawsWarning then 2046 else memoryMiB;
-    vsock.cid = taktGuest.vsockCid;
+    hypervisor = checked "qemu";
+    vcpu = checked (lib.length taktGuest.cpus);
+    mem = checked (if drawsWarning then 2046 else memoryMiB);
+    vsock.cid = checked taktGuest.vsockCid;
     socket = "/run/${taktGuest.runtimeFolder}/microvm.qmp";
     # It would swap in nixpkgs' QEMU for tests.
     optimize.enable = false;

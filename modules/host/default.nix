@@ -24,6 +24,9 @@
     ./tuning/options.nix
     ./tuning/units.nix
     ./monitoring
+    ./gate/unattended.nix
+    ./logins.nix
+    ./tuning/placement.nix
   ];
 
   options.takt = {

@@ -8,7 +8,7 @@
 
 let
   cfg = config.takt.installer;
-  inherit (import ../lib/require.nix { inherit lib; }) require;
+  inherit (import ../lib/require.nix { inherit lib; }) require verdictsOn;
 
   hosts = cfg.flake.nixosConfigurations or { };
   isDeclared = hosts ? ${cfg.host};
@@ -28,66 +28,15 @@ let
     ];
   };
 
-  # FAT allows eleven characters.
-  labelOf =
-    mountPoint:
-    lib.mapNullable lib.head (
-      builtins.match "/dev/disk/by-label/([A-Za-z0-9][A-Za-z0-9_-]{0,10})" (
-        toString host.fileSystems.${mountPoint}.device or ""
-      )
-    );
-  takenLabels = [
-    "takt-data"
-    config.isoImage.volumeID
-  ];
-  requireMade =
-    mountPoint: fsType: label:
-    let
-      found = labelOf mountPoint;
-    in
-    require
-      (found != null && !lib.elem found takenLabels && host.fileSystems.${mountPoint}.fsType == fsType)
-      ''fileSystems."${mountPoint}"''
-      host.fileSystems.${mountPoint}.device or null
-      ''is not what 'takt install' makes. Declare { label = "${label}"; fsType = "${fsType}"; }, or another label of up to 11 letters and digits.'';
-  requireOnRoot =
-    mountPoint:
-    require (!host.fileSystems ? ${mountPoint}) "fileSystems.<name>" mountPoint
-      "would hide what 'takt install' puts there. Remove it, or install this host by hand.";
-
-  installable = [
-    (requireMade "/" "ext4" "nixos")
-    (requireMade "/boot" "vfat" "boot")
-    (require (
-      labelOf "/" == null || labelOf "/" != labelOf "/boot"
-    ) ''fileSystems."/boot".label'' (labelOf "/boot") "is also the root's. Choose another.")
-    (require host.boot.loader.systemd-boot.enable "boot.loader.systemd-boot.enable" false
-      "leaves 'takt install' without a boot loader for its ESP. Turn it on."
-    )
-    (require (host.boot.loader.efi.efiSysMountPoint == "/boot") "boot.loader.efi.efiSysMountPoint"
-      host.boot.loader.efi.efiSysMountPoint
-      "is not where 'takt install' puts the ESP. Remove it."
-    )
-  ]
-  ++ map requireOnRoot [
-    "/etc"
-    "/nix"
-    "/nix/store"
-    "/var/lib"
-    "/var/lib/takt"
-  ];
-
-  canLogIn =
-    user:
-    with user;
-    openssh.authorizedKeys.keys ++ openssh.authorizedKeys.keyFiles != [ ]
-    || lib.any (it: it != null && it != "!") [
-      hashedPassword
-      hashedPasswordFile
-      initialHashedPassword
-      initialPassword
-      password
-    ];
+  disk = import ./installable.nix {
+    inherit host lib;
+    inherit (config.isoImage) volumeID;
+  };
+  verdicts = verdictsOn (lib.optionals isDeclared disk.checks);
+  logins = import ../lib/system/logins.nix {
+    inherit lib;
+    config = host;
+  };
 
   payload = {
     format = "takt-installer";
@@ -97,12 +46,11 @@ let
     rebuild_kit = kit;
     flake_folder = builtins.unsafeDiscardStringContext (lib.removePrefix source cfg.flake.outPath);
     closure_size_file = "${closure}/total-nar-size";
-    root_label = labelOf "/";
-    esp_label = labelOf "/boot";
+    root_label = disk.labelOf "/";
+    esp_label = disk.labelOf "/boot";
     medium_label = config.isoImage.volumeID;
     initrd_modules = with host.boot.initrd; availableKernelModules ++ kernelModules;
-    has_login =
-      host.services.getty.autologinUser != null || lib.any canLogIn (lib.attrValues host.users.users);
+    has_login = logins.hasLogin;
     keeps_passwords = host.users.mutableUsers;
     search_path = lib.makeBinPath [
       config.nix.package
@@ -148,11 +96,13 @@ in
         "is not in the flake's nixosConfigurations. Use one of: ${toString (lib.attrNames hosts)}."
       )
     ]
-    ++ lib.optionals isDeclared installable;
+    ++ verdicts.assertions;
 
     warnings =
-      lib.optional ((builtins.readDir cfg.flake.outPath) ? result)
-        "The flake's source holds ./result, so each build changes it and compresses the image again. Run 'git init && git add .' in its folder."
+      verdicts.warnings
+      ++
+        lib.optional ((builtins.readDir cfg.flake.outPath) ? result)
+          "The flake's source holds ./result, so each build changes it and compresses the image again. Run 'git init && git add .' in its folder."
       # The build that writes the lock file has read the source before that.
       ++
         lib.optional (!builtins.pathExists "${cfg.flake.outPath}/flake.lock")

@@ -47,9 +47,55 @@ let
 
   # A set, as searching a list of 1024 CPUs for each of them is slow.
   byName = cpus: lib.listToAttrs (map (cpu: lib.nameValuePair (toString cpu) cpu) cpus);
+
+  # Each run of consecutive CPUs, from sorted numbers.
+  runsOf =
+    cpus:
+    let
+      members = byName cpus;
+      firsts = lib.filter (cpu: !members ? ${toString (cpu - 1)}) cpus;
+      lasts = lib.filter (cpu: !members ? ${toString (cpu + 1)}) cpus;
+    in
+    lib.zipListsWith (first: last: {
+      inherit first last;
+      size = last - first + 1;
+    }) firsts lasts;
+
+  formatRuns = lib.concatMapStringsSep "," (
+    run: toString run.first + lib.optionalString (run.size > 1) "-${toString run.last}"
+  );
+
+  stridedSpans =
+    runs:
+    let
+      inherit (lib.head runs) first size;
+      step = (lib.elemAt runs 1).first - first;
+      # The range's end may cut the last run short.
+      countFrom =
+        index:
+        let
+          run = lib.elemAt runs index;
+        in
+        if index == lib.length runs || run.first != first + index * step || run.size > size then
+          index
+        else if run.size < size then
+          index + 1
+        else
+          countFrom (index + 1);
+      even = lib.take (countFrom 1) runs;
+      stride = "${toString first}-${toString (lib.last even).last}:${toString size}/${toString step}";
+    in
+    if runs == [ ] then
+      [ ]
+    else if lib.length even > 1 && lib.stringLength stride < lib.stringLength (formatRuns even) then
+      [ stride ] ++ stridedSpans (lib.drop (lib.length even) runs)
+    else
+      [ (formatRuns (lib.take 1 runs)) ] ++ stridedSpans (lib.tail runs);
 in
-{
-  inherit maxCpus;
+rec {
+  syntax = ''Write CPU numbers below ${toString maxCpus}, as in "4", "2-3,5" or [ 4 ].'';
+  # A bare number could mean either.
+  misfit = "is not a CPU list, which names CPUs and does not count them. ${syntax}";
 
   type = with lib.types; either str (listOf int);
 
@@ -67,13 +113,8 @@ in
       lib.sort lib.lessThan (lib.attrValues (byName (lib.concatLists spans)));
 
   # [ 0 1 2 3 5 ] gives "0-3,5".
-  format =
-    cpus:
-    let
-      members = byName cpus;
-      firsts = lib.filter (cpu: !members ? ${toString (cpu - 1)}) cpus;
-      lasts = lib.filter (cpu: !members ? ${toString (cpu + 1)}) cpus;
-      span = first: last: toString first + lib.optionalString (last != first) "-${toString last}";
-    in
-    lib.concatStringsSep "," (lib.zipListsWith span firsts lasts);
+  format = cpus: formatRuns (runsOf cpus);
+
+  # [ 1 3 5 7 9 ] gives "1-9:1/2". Only the kernel reads that: systemd, TuneD and taskset do not.
+  formatForKernel = cpus: lib.concatStringsSep "," (stridedSpans (runsOf cpus));
 }

@@ -2,11 +2,7 @@
 { lib }:
 
 let
-  # From the start of each message to the module that must cause it, all in one evaluation.
-  refusedTogether = cases: {
-    message = lib.attrNames cases;
-    module.imports = lib.attrValues cases;
-  };
+  inherit (import ./together.nix { inherit lib; }) refusedTogether;
   tuning = settings: { takt.tuning = settings; };
   parameter = word: { boot.kernelParams = [ word ]; };
   card.takt.guests.plc.pci = [

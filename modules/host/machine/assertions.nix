@@ -1,20 +1,25 @@
 # Declarations that no machine can satisfy. Each message names the option, its value and the remedy.
-{ config, lib, ... }:
+{
+  config,
+  lib,
+  options,
+  ...
+}:
 
 let
   cfg = config.takt;
   inherit (cfg) layout;
   cpuList = import ../../lib/cpus.nix { inherit lib; };
   inherit (import ../../lib/require.nix { inherit lib; }) require;
+  inherit (import ../../lib/shapes.nix { inherit lib; }) misfitsOf;
 
   # The firmware's holes keep about one GiB from becoming a page, and the host needs one.
   hostMemoryMiB = 2048;
-  listSyntax = ''Write CPU numbers below ${toString cpuList.maxCpus}, as in "4", "2-3,5" or [ 4 ].'';
 
   machine = [
     (require (
       layout.machineCpus != [ ]
-    ) "takt.machine.cpus" cfg.machine.cpus "is not a CPU list. ${listSyntax}")
+    ) "takt.machine.cpus" cfg.machine.cpus "is not a CPU list. ${cpuList.syntax}")
     (require (
       layout.machineCpus == [ ] || lib.elem 0 layout.machineCpus
     ) "takt.machine.cpus" cfg.machine.cpus "lacks CPU 0. List all CPUs that 'lscpu' shows online.")
@@ -33,7 +38,7 @@ let
   idleCpus = [
     (requireOfIdle (
       cpuList.parse (lib.foldl' lib.max 0 layout.machineCpus) cfg.machine.idleCpus != null
-    ) "is not a CPU list. ${listSyntax}")
+    ) "is not a CPU list. ${cpuList.syntax}")
     (requireOfIdle (!lib.elem 0 layout.idleCpus)
       "includes CPU 0, which the host needs for housekeeping. Give the guest a core other than CPU 0's."
     )
@@ -44,6 +49,16 @@ let
       "includes CPU ${cpuList.format busyIdle}, which a guest has. List only the other threads of its cores."
     )
   ];
+
+  # The requirements cannot read such values.
+  misfits = lib.flatten [
+    (misfitsOf options.takt.machine.cpus cpuList.misfit)
+    (misfitsOf options.takt.machine.idleCpus cpuList.misfit)
+    (misfitsOf options.takt.machine.memoryMiB "is not a number of MiB. Write it as in 8192.")
+    (misfitsOf options.takt.machine.nodeMemoryMiB "is not a list of each node's MiB. Write it as in [ 16384 16384 ].")
+    (lib.catAttrs "misfits" (lib.attrValues cfg.guests))
+  ];
+  checks = if misfits == [ ] then cfg.requirements else misfits;
 in
 {
   options.takt.requirements = lib.mkOption {
@@ -63,7 +78,7 @@ in
 
   config = {
     takt.requirements = machine ++ idleCpus;
-    takt.isValid = cfg.enable && lib.all (it: it.assertion) cfg.requirements;
-    assertions = lib.mkIf cfg.enable cfg.requirements;
+    takt.isValid = cfg.enable && lib.all (it: it.assertion) checks;
+    assertions = lib.mkIf cfg.enable checks;
   };
 }

@@ -10,8 +10,8 @@
 let
   cfg = config.takt;
   cpuList = import ../../lib/cpus.nix { inherit lib; };
-  isolated = cpuList.format cfg.layout.isolatedCpus;
-  housekeeping = cpuList.format cfg.layout.housekeepingCpus;
+  inherit (cfg.layout) housekeepingCpus isolatedCpus;
+  isolated = cpuList.formatForKernel isolatedCpus;
   words = text: lib.filter (word: word != "") (lib.splitString " " (lib.replaceString "\n" " " text));
   # Above stages.nix, which turns the tunings off.
   impose = lib.mkOverride 30;
@@ -30,7 +30,7 @@ let
       intel_pstate=disable intel.max_cstate=0 intel_idle.max_cstate=0 processor.max_cstate=0
       processor_idle.max_cstate=0 nosoftlockup no_timer_check nospectre_v2 spectre_v2_user=off
       kvm.kvmclock_periodic_sync=N kvm_intel.ple_gap=0 irqaffinity=0
-      systemd.cpu_affinity=${housekeeping}
+      systemd.cpu_affinity=${cpuList.format housekeepingCpus}
     '';
     takt.tuning = lib.mapAttrs (_: impose) {
       sysctls = {
@@ -56,7 +56,7 @@ let
     boot.kernelParams = words ''
       skew_tick=1 tsc=reliable rcupdate.rcu_normal_after_boot=1
       isolcpus=managed_irq,domain,${isolated} intel_pstate=disable nosoftlockup
-      nohz=on nohz_full=${isolated} rcu_nocbs=${isolated} irqaffinity=${housekeeping}
+      nohz=on nohz_full=${isolated} rcu_nocbs=${isolated} irqaffinity=${cpuList.formatForKernel housekeepingCpus}
       kvm.kvmclock_periodic_sync=0 kvm.nx_huge_pages=0 kvm_intel.ple_gap=0
     '';
     services.tuned = {
@@ -79,7 +79,7 @@ let
           bootcmdline = "";
           "realtime-variables.conf" = "";
           "realtime-virtual-host-variables.conf" = ''
-            isolated_cores=${isolated}
+            isolated_cores=${cpuList.format isolatedCpus}
             isolate_managed_irq=Y
           '';
         };

@@ -9,8 +9,23 @@
 let
   cfg = config.takt;
   inherit (cfg) layout;
-  inherit (import ../../lib/require.nix { inherit lib; }) require;
-  cpuList = import ../../lib/cpus.nix { inherit lib; };
+  inherit (import ../../lib/require.nix { inherit lib; }) advise require verdictsOn;
+  kernelChecks = import ../../lib/system/kernel.nix {
+    inherit config lib options;
+    prefix = "";
+    ownFolder = ../.;
+    tolerated = cfg.toleratedKernelParams;
+  };
+  inherit (kernelChecks)
+    keyOf
+    otherWords
+    ownWords
+    spelt
+    ;
+  units = import ../../lib/system/units.nix {
+    inherit config lib;
+    prefix = "";
+  };
   tunings = import ./table { inherit config lib; };
 
   matches = pattern: text: builtins.match pattern text != null;
@@ -26,13 +41,7 @@ let
     {
       name = "the guests' isolation";
       wayOut = "";
-      options = [
-        "services.ananicy.enable"
-        "services.irqbalance.enable"
-        "services.scx.enable"
-        "services.system76-scheduler.enable"
-        "services.tuned.enable"
-      ];
+      options = units.balancers;
     }
     {
       name = "the guests' huge pages";
@@ -64,23 +73,6 @@ let
     }
   ) tunings.active;
 
-  # The kernel takes - and _ in a name for the same.
-  keyOf = word: lib.replaceStrings [ "-" ] [ "_" ] (lib.head (lib.splitString "=" word));
-  spelt = word: keyOf word + lib.substring (lib.stringLength (keyOf word)) (-1) word;
-
-  # What modules/host defines is takt's own.
-  definitions = lib.partition (
-    it: lib.hasPrefix "${toString ../.}/" (toString it.file)
-  ) options.boot.kernelParams.definitionsWithLocations;
-  ownWords = lib.concatLists (lib.catAttrs "value" definitions.right);
-  # A pool of huge pages of a size that no guest has conflicts with nothing.
-  hasOtherPool = lib.any (word: matches "hugepagesz=.*" word && !lib.elem word ownWords);
-  foreignWords = lib.concatMap (
-    words: if hasOtherPool words then lib.filter (word: !matches "hugepagesz?=.*" word) words else words
-  ) (lib.catAttrs "value" definitions.wrong);
-  otherWords = lib.filter (
-    word: !lib.elem (spelt word) ownWords && !lib.elem word cfg.toleratedKernelParams
-  ) foreignWords;
   # Ours too, since takt.tuning.disableSmt can be the rival.
   suspectWords = otherWords ++ lib.intersectLists [ "nosmt" ] ownWords;
 
@@ -133,89 +125,62 @@ let
 
   # Only warned of, because a released declaration may hold it.
   isAboutSplitLocks = word: keyOf word == "split_lock_detect";
+  splitLocks = lib.partition isAboutSplitLocks otherWords;
 
-  contradiction =
-    word:
-    let
-      sameKey = lib.filter (other: keyOf other == keyOf word);
-      ours = sameKey ownWords;
-      isHarmless =
-        # These add up, or any value will do.
-        keyOf word == "intel_iommu"
-        || matches "panic=-?[1-9][0-9]*" word
-        || isAboutSplitLocks word
-        # Here the kernel obeys the last word.
-        || keyOf word == "clocksource" && lib.elem (lib.last (sameKey config.boot.kernelParams)) ours;
-    in
-    require (ours == [ ] || isHarmless) "boot.kernelParams.*" word
-      "contradicts takt's ${toString ours}. Remove it, and use takt's option for it.";
+  # systemd-boot names the initrd there, as NixOS has named its copy.
+  loadersWords = lib.optional config.boot.loader.systemd-boot.enable "initrd=/EFI/nixos/${kernelChecks.anyHash}-${config.system.build.initialRamdisk.name}-initrd.efi";
 
-  missingWords = lib.subtractLists config.boot.kernelParams cfg.kernelParameters;
-
-  affinity =
-    option: value:
-    let
-      cpus = lib.defaultTo [ ] (cpuList.parse null (toString value));
-      taken = lib.intersectLists layout.isolatedCpus cpus;
-    in
-    lib.optional (value != null) (
-      require (taken == [ ]) option value
-        "puts host threads on the isolated CPU ${cpuList.format taken}. Choose among ${cpuList.format layout.housekeepingCpus}."
-    );
-  serviceAffinities =
-    name: service:
-    lib.optionals service.enable (
-      affinity "systemd.services.${lib.strings.escapeNixIdentifier name}.serviceConfig.CPUAffinity" (
-        service.serviceConfig.CPUAffinity or null
-      )
-    );
+  moduleName = lib.replaceString "-" "_";
+  guestsNeed = module: matches "kvm(_${cfg.machine.vendor})?|tun|vfio.*|vhost_vsock" module;
+  isLoaded = module: module == "kvm" || lib.elem module (map moduleName config.boot.kernelModules);
 
   inherit (config.boot.kernelPackages) kernel;
-  saysYes = settings: settings.PREEMPT_RT.tristate or null == "y";
-  mayBeRealTime =
-    # Of a kernel with a hand-made configuration, only the audit can tell.
-    !kernel ? structuredExtraConfig
-    || saysYes kernel.structuredExtraConfig
-    || saysYes kernel.configfile.structuredConfig
-    || lib.any (it: lib.hasInfix "PREEMPT_RT y" it.extraConfig or "") kernel.kernelPatches;
-
   governor = config.powerManagement.cpuFreqGovernor;
+
+  ofFullSystem = [
+    (map protect protected)
+    (map (kernelChecks.requireAgreement true) splitLocks.wrong)
+    (map (kernelChecks.adviseAgainst (lib.length layout.machineCpus)) otherWords)
+    (kernelChecks.requireOwnWords true)
+    (require (kernelChecks.mayHave "PREEMPT_RT" kernel) "boot.kernelPackages" kernel.name
+      "is not a PREEMPT_RT kernel. Remove it, or set PREEMPT_RT in its structuredExtraConfig."
+    )
+    (require (governor == null || governor == "performance" || cfg.tuning.fullSpeed == "none")
+      "powerManagement.cpuFreqGovernor"
+      governor
+      ''lets the frequency move under the guest. Remove it, or set takt.tuning.fullSpeed = "none".''
+    )
+    (map (
+      module:
+      advise (
+        !(guestsNeed (moduleName module) && isLoaded (moduleName module))
+      ) "boot.blacklistedKernelModules.*" module "can keep the guests from starting. Remove it."
+    ) config.boot.blacklistedKernelModules)
+    (units.requireEnabled false "takt-apply" "leaves the live tunings unset")
+    (units.requireEnabled false "takt-watch" "lets a vCPU starve the host's kernel threads")
+  ];
 in
 {
   options.takt.toleratedKernelParams = lib.mkOption {
     type = lib.types.listOf lib.types.str;
     default = [ ];
     example = [ "pcie_aspm=off" ];
-    description = "Words of `boot.kernelParams` that evaluation lets pass although they undo a tuning. The audit still judges their effect.";
+    description = "Words of `boot.kernelParams`, the host's or a guest's, that evaluation lets pass although they undo a tuning. The audit still judges their effect.";
   };
 
-  config.warnings = lib.mkIf (cfg.isValid && lib.any isAboutSplitLocks ownWords) (
-    map (
-      word:
-      "boot.kernelParams has ${word}, which can stop a vCPU for 10 ms. Remove it, or set takt.tuning.disableSplitLockDetection = false."
-    ) (lib.filter isAboutSplitLocks otherWords)
-  );
-
-  # A stage leaves tunings out on purpose, and the full system beside it is checked.
-  config.assertions = lib.mkIf (cfg.isValid && cfg.stage == null) (
-    lib.concatMap protect protected
-    ++ map contradiction otherWords
-    ++ affinity "systemd.settings.Manager.CPUAffinity" (
-      config.systemd.settings.Manager.CPUAffinity or null
-    )
-    ++ lib.concatLists (lib.mapAttrsToList serviceAffinities config.systemd.services)
-    ++ [
-      (require (missingWords == [ ]) "boot.kernelParams" config.boot.kernelParams
-        "lacks takt's ${toString missingWords}. Do not use mkForce on it; each has an option in takt.tuning."
-      )
-      (require mayBeRealTime "boot.kernelPackages" kernel.name
-        "is not a PREEMPT_RT kernel. Remove it, or set PREEMPT_RT in its structuredExtraConfig."
-      )
-      (require (governor == null || governor == "performance" || cfg.tuning.fullSpeed == "none")
-        "powerManagement.cpuFreqGovernor"
-        governor
-        ''lets the frequency move under the guest. Remove it, or set takt.tuning.fullSpeed = "none".''
-      )
+  config = lib.mkIf cfg.isValid (
+    lib.mkMerge [
+      (verdictsOn (
+        [ (kernelChecks.requireRoom (cfg.stage == null) loadersWords) ]
+        # A stage leaves tunings out on purpose, and the full system beside it is checked.
+        ++ lib.optionals (cfg.stage == null) ofFullSystem
+      ))
+      {
+        warnings = map (
+          word:
+          "boot.kernelParams has ${word}, which can stop a vCPU for 10 ms. Remove it, or set takt.tuning.disableSplitLockDetection = false."
+        ) (lib.optionals (lib.any isAboutSplitLocks ownWords) splitLocks.right);
+      }
     ]
   );
 }

@@ -10,14 +10,14 @@ let
   cfg = config.takt;
   cpuList = import ../../lib/cpus.nix { inherit lib; };
   tunings = import ./table { inherit config lib; };
-  isolated = cpuList.format cfg.layout.isolatedCpus;
-  housekeeping = cpuList.format cfg.layout.housekeepingCpus;
+  inherit (cfg.layout) housekeepingCpus;
+  isolated = cpuList.formatForKernel cfg.layout.isolatedCpus;
 
   isolation = lib.optionals (cfg.layout.isolatedCpus != [ ] && !cfg.followsRecipe) [
     "isolcpus=${lib.optionalString cfg.tuning.isolateManagedIrqs "managed_irq,"}domain,${isolated}"
-    "irqaffinity=${housekeeping}"
+    "irqaffinity=${cpuList.formatForKernel housekeepingCpus}"
     # Here and not in system.conf, which a live switch would reload before the isolation changes.
-    "systemd.cpu_affinity=${housekeeping}"
+    "systemd.cpu_affinity=${cpuList.format housekeepingCpus}"
   ];
 in
 {

@@ -1,5 +1,12 @@
 # Guests that cannot run. Each message names the option, its value and the remedy.
-{ config, lib, ... }:
+{
+  config,
+  lib,
+  modulesPath,
+  options,
+  pkgs,
+  ...
+}:
 
 let
   cfg = config.takt;
@@ -12,8 +19,22 @@ let
       config
       cfg
       guest
+      modulesPath
+      options
+      pkgs
       ;
-    inherit (requirements) require;
+    inherit (requirements)
+      advise
+      require
+      requireIf
+      shortened
+      ;
+    # A NixOS guest's own system.
+    own = {
+      inherit (config.microvm.vms.${guest.name}.config) config options;
+      inherit lib;
+      prefix = option "config.";
+    };
     cpuList = import ../../../lib/cpus.nix { inherit lib; };
     matches = pattern: text: builtins.match pattern text != null;
     option = path: "takt.guests.${lib.strings.escapeNixIdentifier guest.name}.${path}";
@@ -39,31 +60,39 @@ let
       ];
   };
 
-  from = files: lib.flatten (map (guest: map (file: import file (toolsFor guest)) files) guests);
+  from =
+    guests: files: lib.flatten (map (guest: map (file: import file (toolsFor guest)) files) guests);
   guests = lib.attrValues cfg.layout.guests;
-in
-{
-  takt.requirements = from [
-    ./resources.nix
-    ./devices.nix
-    ./flavors.nix
-    ./channel.nix
-  ];
+
   # These evaluate the guests' own systems, and more of the host's.
-  assertions = lib.mkIf cfg.isValid (from [
+  ofSystems = from guests [
     ./systems.nix
     ./channel-group.nix
-  ]);
-
-  warnings = lib.mkIf cfg.isValid (
-    lib.concatMap (
-      guest:
-      lib.optional
-        (
-          !guest.isImage
-          && lib.any (it: it.bus == "pci") config.microvm.vms.${guest.name}.config.config.microvm.devices
-        )
-        "takt.guests.${guest.name}.config.microvm.devices takes whatever card is at an address, unchecked. Use takt.guests.${guest.name}.pci."
-    ) guests
-  );
+  ];
+  # The full system beside a stage has the same guests, and says it once.
+  ofFullSystem =
+    from guests [
+      ./qemu-arguments.nix
+      ./start.nix
+    ]
+    ++ from (lib.filter (guest: !guest.isImage) guests) [
+      ./own-kernel.nix
+      ./own-machine.nix
+      ./own-services.nix
+    ];
+in
+{
+  config = lib.mkMerge [
+    {
+      takt.requirements = from guests [
+        ./resources.nix
+        ./devices.nix
+        ./flavors.nix
+        ./channel.nix
+      ];
+    }
+    (lib.mkIf cfg.isValid (
+      requirements.verdictsOn (ofSystems ++ lib.optionals (cfg.stage == null) ofFullSystem)
+    ))
+  ];
 }

@@ -16,7 +16,6 @@
 let
   inherit (guest) cpus isolatedVcpus numaNode;
   inherit (cfg.layout) machineCpus;
-  listSyntax = ''Write CPU numbers below ${toString cpuList.maxCpus}, as in "4", "2-3,5" or [ 4 ].'';
   absentCpus = lib.subtractLists machineCpus cpus;
   cpuRivals = lib.filter (other: !lib.mutuallyExclusive other.cpus cpus) others;
 
@@ -35,7 +34,7 @@ in
     guest.name
     "is not a valid name. Use at most 32 letters, digits, '_' and '-'; begin with a letter and end with a letter or digit."
   )
-  (requireOf "cpus" (cpus != [ ]) "is not a list of one or more CPUs. ${listSyntax}")
+  (requireOf "cpus" (cpus != [ ]) "is not a list of one or more CPUs. ${cpuList.syntax}")
   (requireOf "cpus" (
     !lib.elem 0 cpus
   ) "includes CPU 0, which keeps the host's time and cannot be isolated. Choose another CPU.")

@@ -1,4 +1,4 @@
-# What only the guests' own NixOS systems tell, and the host's other microvm.nix machines.
+# What a guest shares with the other guests' NixOS systems, or with the host's other microvm.nix machines.
 {
   lib,
   config,
@@ -14,7 +14,6 @@ let
   systems = lib.mapAttrs (_: vm: vm.config.config) (
     lib.filterAttrs (_: vm: vm.config != null) config.microvm.vms
   );
-  system = systems.${guest.name};
   strangers = lib.attrValues (removeAttrs systems (lib.attrNames cfg.guests));
 
   interfacesOf = name: systems.${name}.microvm.interfaces or [ ];
@@ -42,14 +41,6 @@ let
       (option "pci.*.address")
       card.address
       "is also in a machine's microvm.devices. Give each card to one guest, once.";
-
-  # A misspelt name would leave the real service free to start on trial.
-  isDefined =
-    service:
-    require (system.systemd.services.${service}.serviceConfig ? ExecStart) (option "controlServices")
-      service
-      "is no service with an ExecStart in that guest. Use its name in systemd.services.";
-  microvmShares = lib.catAttrs "tag" system.microvm.shares;
 in
 [
   (onlyOnce macsOf "interfaces.*.mac" "Give each port an address of its own.")
@@ -58,10 +49,4 @@ in
   (require (
     !lib.any (it: it.microvm.vsock.cid == guest.vsockCid) strangers
   ) (option "vsockCid") guest.vsockCid "is also that of another of microvm.vms. Choose another.")
-  (lib.optionals (!guest.isImage) [
-    (map isDefined guest.controlServices)
-    (require (microvmShares == [ ]) (option "config.microvm.shares") microvmShares
-      "would move the guest's memory to small pages. Use ${option "shares"}."
-    )
-  ])
 ]

@@ -12,6 +12,7 @@ let
       ./devices.nix
       ./image.nix
       ./lifecycle.nix
+      ./shapes.nix
       ./xenomai.nix
     ];
     options = {

@@ -20,7 +20,7 @@ let
   context = {
     inherit config lib;
     inherit (config.takt) tuning;
-    isolated = cpuList.format config.takt.layout.isolatedCpus;
+    isolated = cpuList.formatForKernel config.takt.layout.isolatedCpus;
     byVendor = choices: choices.${config.takt.machine.vendor};
   };
 
