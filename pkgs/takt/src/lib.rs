@@ -2,6 +2,24 @@
 
 #![cfg(feature = "host")]
 
+// These stand in for the standard macros in all modules below. Those panic if they cannot write,
+// and a full disk must not end a fallback or an install half way. Unit tests keep them, to capture.
+#[cfg(not(test))]
+macro_rules! eprint {
+    ($($words:tt)*) => { takt_sys::warning::note(&format!($($words)*)) };
+}
+#[cfg(not(test))]
+macro_rules! eprintln {
+    ($($words:tt)*) => { eprint!("{}\n", format_args!($($words)*)) };
+}
+#[cfg(not(test))]
+macro_rules! println {
+    ($($words:tt)*) => {{
+        let line = format!("{}\n", format_args!($($words)*));
+        let _ = std::io::Write::write_all(&mut std::io::stdout(), line.as_bytes());
+    }};
+}
+
 // From the top layer down: each may import only those after it. tests/layers.rs reads this list,
 // and the blank lines keep rustfmt from sorting it.
 pub mod cli;

@@ -67,7 +67,7 @@ impl Agent {
         };
         if let Err(error) = self.answer(&mut wire) {
             let reason = format!("{error:#}");
-            eprintln!("takt: {reason}");
+            takt_sys::warning::note(&format!("takt: {reason}\n"));
             // The host may be gone, and the log has the reason.
             let _ = wire.send(&Reply::Refused { reason });
         }
