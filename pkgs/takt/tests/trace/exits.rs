@@ -242,3 +242,26 @@ fn trace_cmds_names_become_the_kernels() {
     }
     assert!(reasons::advice("0x4d").is_none());
 }
+
+#[test]
+fn a_numbered_reason_gets_the_kernels_name() {
+    for (number, isa, name) in [
+        ("32", 1, "MSR_WRITE"),
+        ("0xc", 1, "HLT"),
+        ("52", 1, "PREEMPTION_TIMER"),
+        ("2147483681", 1, "INVALID_STATE FAILED_VMENTRY"),
+        ("11", 1, "0xb"),
+        ("124", 2, "msr"),
+        ("78", 2, "PF excp"),
+        ("1024", 2, "npf"),
+    ] {
+        for mark in ["", "[FAILED TO PARSE] "] {
+            let line = format!(
+                "qemu-4410 [002] 812.250000: kvm_exit: {mark}exit_reason={number} \
+                 guest_rip=0xffffffff81004a20 isa={isa} info1=0 info2=0\n"
+            );
+            let exits = Exits::of_text("trace", line.as_bytes()).unwrap();
+            assert_eq!(exits.reasons, [(name.to_owned(), 1)].into());
+        }
+    }
+}

@@ -2,6 +2,7 @@
 
 mod compare;
 pub mod live;
+mod numbered;
 pub mod reasons;
 mod tally;
 mod text;
@@ -99,11 +100,19 @@ impl Exits {
         exits
     }
 
-    pub fn of_text(source: &str, text: impl Read) -> Result<Self> {
+    pub fn of_text(source: &str, mut text: impl Read) -> Result<Self> {
+        let mut head = Vec::new();
+        let head_bytes = takt_sys::text::MAGIC_BYTES as u64;
+        ((&mut text)
+            .take(head_bytes)
+            .read_to_end(&mut head)
+            .map_err(Into::into))
+        .and_then(|_| takt_sys::text::ensure_unpacked(&head))
+        .with_context(|| format!("cannot read {source}"))?;
         let has_events = std::cell::Cell::new(false);
         let mut tally = Tally::default();
         let text = Preamble {
-            text: text.take(MAX_PREAMBLE_BYTES),
+            text: head.chain(text).take(MAX_PREAMBLE_BYTES),
             is_over: &has_events,
         };
         lines::for_each(text, |line| {

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use takt_sys::tracefs::event::{self, Event, FORGOTTEN};
 
-use super::{Exits, Reason, Task, per_second, reasons};
+use super::{Exits, Reason, Task, numbered, per_second, reasons};
 
 /// Intel and AMD together have under 250.
 const MAX_REASONS: usize = 1000;
@@ -87,11 +87,12 @@ impl Tally {
     fn add_exit(&mut self, event: &Event) -> bool {
         let vcpu = Vcpu::of(event);
         self.open_exits.remove(&vcpu);
-        let Some(name) = event.exit_reason() else {
+        let name = event.exit_reason().map(reasons::kernel_name);
+        let Some(name) = name.or_else(|| numbered::name(event)) else {
             self.unreadable_exits += 1;
             return false;
         };
-        let reason = self.index_of(&reasons::kernel_name(name));
+        let reason = self.index_of(&name);
         self.counts[reason].exits += 1;
         if let Some(since_ns) = event.time_ns.filter(|_| self.open_exits.len() < MAX_TASKS) {
             self.open_exits.insert(vcpu, OpenExit { reason, since_ns });
