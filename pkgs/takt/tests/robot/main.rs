@@ -78,12 +78,40 @@ fn what_could_send_the_arm_elsewhere_is_refused_with_its_line() {
             "j1 (rad),j2 (rad),j3 (rad),j4 (rad),j5 (rad),j6 (rad)\n1,1,1,1,1,1",
             "line 1",
         ),
+        (
+            "name,HEADER\na,1,2,3,4,5,6\nTotal,1,2,3,4,5,6",
+            "line 3: \"Total\" names",
+        ),
+        (
+            "HEADER,note\n1,1,1,1,1,1,Summe:\n2,2,2,2,2,2",
+            "line 2: \"Summe:\" names",
+        ),
+        (
+            "1 2 0 0 0 0\n3 -4.5 0 0 0 7\n4 -2.5 0 0 0 7",
+            "line 3: it is the sum",
+        ),
+        (
+            &format!("HEADER{}note", ",".repeat(100)),
+            "more than 100 columns",
+        ),
         ("HEADER\n", "no pose"),
         ("PK\x03\x04", "save it as CSV"),
         (&" ".repeat((4 << 20) + 1), "larger than 4 MiB"),
     ] {
         let error = read(text.replace("HEADER", header).as_bytes()).unwrap_err();
         assert!(format!("{error:#}").contains(cause), "{cause}: {error:#}");
+    }
+}
+
+#[test]
+fn a_last_pose_may_happen_to_be_the_sum() {
+    for text in [
+        "10 0 0 0 0 0\n0 20 0 0 0 0\n10 20 0 0 0 0",
+        "10 20 0 0 0 0\n-10 -20 0 0 0 0\n0 0 0 0 0 0",
+        "1 2 0 0 0 0\n3 4 0 0 0 0\n4 6 0 0 0 0\n4 6 0 0 0 0",
+        "name,j1,j2,j3,j4,j5,j6\ntotal reach,1,2,3,4,5,6",
+    ] {
+        assert!(poses::parse(text).is_ok(), "{text}");
     }
 }
 

@@ -15,6 +15,7 @@ use super::angles::{self, number};
 use super::protocol::{Angles, JOINTS};
 
 const MAX_MIB: u64 = 4;
+const MAX_COLUMNS: usize = 100;
 const MAX_WAIT_S: f64 = 3600.0;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -51,6 +52,7 @@ pub fn read(path: &Path) -> Result<Vec<Pose>> {
         !bytes.starts_with(b"PK\x03\x04"),
         "it is a workbook or an archive; save it as CSV"
     );
+    text::ensure_unpacked(&bytes)?;
     // UTF-16 without a byte order mark has NULs.
     parse(&text::decode(&bytes).replace('\0', ""))
 }
@@ -86,7 +88,36 @@ pub fn parse(text: &str) -> Result<Vec<Pose>> {
         !poses.is_empty(),
         "it holds no pose; write six angles on each line"
     );
+    if let [above @ .., last] = &poses[..] {
+        ensure!(
+            !is_sum_of(last, above),
+            "line {}: it is the sum of the lines above; delete it, or if it is a pose, write it twice",
+            last.line
+        );
+    }
     Ok(poses)
+}
+
+/// A list may well return to a pose, or combine moves of single joints. Neither counts.
+fn is_sum_of(last: &Pose, above: &[Pose]) -> bool {
+    let column = |joint: usize| above.iter().map(move |it| i64::from(it.angles[joint]));
+    let adds_up = |joint: &usize| column(*joint).filter(|&angle| angle != 0).count() > 1;
+    (0..JOINTS).all(|joint| column(joint).sum::<i64>() == i64::from(last.angles[joint]))
+        && (0..JOINTS).filter(adds_up).count() > 1
+        && last.angles != Angles::default()
+        && above.iter().all(|pose| pose.angles != last.angles)
+}
+
+/// What spreadsheets call a row that they compute from the others.
+fn names_a_total(cell: &str) -> bool {
+    static TOTAL: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern = concat!(
+            r"(?i)^(?:grand |sub-?)?(?:total[es]?|totaal|sum|summe|suma|somme|gesamt(?:summe|ergebnis)?",
+            r"|ergebnis|average|avg|mean|mittelwert|moyenne)[ :.]*$"
+        );
+        Regex::new(pattern).expect("the pattern is valid")
+    });
+    TOTAL.is_match(cell)
 }
 
 fn is_header(cells: &[String]) -> bool {
@@ -148,6 +179,10 @@ fn joint_of(title: &str) -> Option<usize> {
 }
 
 fn columns_of(titles: &[String]) -> Result<Vec<Column>> {
+    ensure!(
+        titles.len() <= MAX_COLUMNS,
+        "it has more than {MAX_COLUMNS} columns; delete the empty ones"
+    );
     let column_of = |title: &String| {
         let words = title.split(|it: char| !it.is_alphanumeric());
         let words: Vec<_> = words.filter(|it| !it.is_empty()).collect();
@@ -190,7 +225,10 @@ fn pose_of(cells: &[String], columns: Option<&[Column]>) -> Result<Pose> {
                 let angle = angles::angle(cell).with_context(|| format!("joint {}", joint + 1));
                 pose.angles[*joint] = angle?;
             }
-            Column::Remark => {}
+            Column::Remark => ensure!(
+                !names_a_total(cell),
+                "{cell:?} names a spreadsheet's total; delete the line, or if it is a pose, rename it"
+            ),
             _ if cell.is_empty() => {}
             Column::Blank => bail!("{cell:?} is in a column without a title"),
             Column::Speed => {
