@@ -14,6 +14,11 @@ use crate::guest::client;
 pub(crate) const MAX_OUTPUT_BYTES: usize = 60 << 20;
 /// How long the tools get for their summaries once they are told to stop.
 const STOP_TIMEOUT: Duration = Duration::from_secs(15);
+/// How much longer they get while those are still arriving: a thousand rows take most of a minute
+/// on a serial console, for each vCPU.
+pub(crate) const TRANSFER_TIMEOUT: Duration = Duration::from_secs(600);
+/// The same once they are told to stop, as somebody waits for that.
+const STOP_TRANSFER_TIMEOUT: Duration = Duration::from_secs(60);
 const TICK: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Copy)]
@@ -36,9 +41,14 @@ pub fn collect(
     mut keep_going: impl FnMut(&mut Run) -> Result<()>,
 ) -> Result<()> {
     let mut collector = Collector::new(run, limits);
-    let mut stop_reason = None;
+    let (mut stop_reason, mut is_measuring) = (None, true);
     loop {
-        run.elapsed_s = limits.started.elapsed().as_secs_f64();
+        // The time that a summary takes to arrive would look like a pause of the guest.
+        if is_measuring {
+            run.elapsed_s = limits.started.elapsed().as_secs_f64();
+        }
+        let mut tools = collector.tools.iter().flatten();
+        is_measuring = tools.any(|tool| !tool.stdout.has_summary_begun());
         if collector.tools.iter().all(Option::is_none) {
             return stop_reason.map_or(Ok(()), Err);
         }
@@ -47,7 +57,9 @@ pub fn collect(
         {
             stop_reason = Some(reason);
             wire.hang_up();
-            collector.deadline = collector.deadline.min(Instant::now() + STOP_TIMEOUT);
+            let now = Instant::now();
+            collector.deadline = collector.deadline.min(now + STOP_TIMEOUT);
+            collector.last_deadline = collector.last_deadline.min(now + STOP_TRANSFER_TIMEOUT);
         }
         if let Err(error) = collector.step(wire, &mut run.vcpus) {
             return Err(stop_reason.unwrap_or(error));
@@ -69,7 +81,7 @@ fn stored_bytes(text: &str) -> usize {
 struct Streams {
     stdout: Live,
     stderr: Live,
-    /// Since its last report, if it has made one. Only time spent listening counts, so that a
+    /// Since its last report, if it has made one and still measures. Only time spent listening counts, so that a
     /// busy or stopped takt does not blame the guest.
     silence: Option<Duration>,
 }
@@ -77,6 +89,8 @@ struct Streams {
 struct Collector {
     limits: Limits,
     deadline: Instant,
+    /// How far a summary that is still arriving can put it off.
+    last_deadline: Instant,
     /// Beside the run's vCPUs; `None` where no tool runs.
     tools: Vec<Option<Streams>>,
     output_bytes: usize,
@@ -93,6 +107,7 @@ impl Collector {
         Self {
             limits,
             deadline: Instant::now() + limits.timeout,
+            last_deadline: Instant::now() + limits.timeout + TRANSFER_TIMEOUT,
             tools,
             output_bytes: texts.map(|text| stored_bytes(text)).sum(),
         }
@@ -152,9 +167,19 @@ impl Collector {
             }
             other => return Err(client::unexpected(&other)),
         };
+        let is_in_summary = streams.stdout.has_summary_begun();
+        if is_in_summary {
+            let next_row = (Instant::now() + self.limits.silence).min(self.last_deadline);
+            self.deadline = self.deadline.max(next_row);
+        }
         if let Some(worst_us) = worst_us {
             vcpu.note_worst(self.limits.started.elapsed().as_secs_f64(), worst_us);
-            let silence = streams.silence.replace(Duration::ZERO);
+        }
+        if worst_us.is_some() || is_in_summary {
+            let silence = std::mem::replace(
+                &mut streams.silence,
+                (!is_in_summary).then_some(Duration::ZERO),
+            );
             let silences_s = silence.map(|it| it.as_secs_f64()).into_iter();
             vcpu.longest_silence_s = silences_s.chain(vcpu.longest_silence_s).reduce(f64::max);
         }

@@ -190,7 +190,11 @@ impl<'a> Bench<'a> {
         let longest = longest * if run.exchanges.is_some() { 10 } else { 1 };
         let mut stress = match setup.loads {
             [] => None,
-            loads => Some(Stress::start(setup.plan, loads, longest + GRACE)?),
+            loads => Some(Stress::start(
+                setup.plan,
+                loads,
+                longest + GRACE + collect::TRANSFER_TIMEOUT,
+            )?),
         };
         let mut counters = Counters::start(setup.machine, &setup.vcpu_threads);
         let (mut counted, mut interrupts_counted) = (Instant::now(), None::<Instant>);

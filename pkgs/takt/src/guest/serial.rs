@@ -134,6 +134,8 @@ fn run_tools(
         let Some((job, event)) = shell.poll()? else {
             continue;
         };
+        // A summary may take long to arrive. The caller bounds that, by going.
+        stopped_at = None;
         let (vcpu, _) = *command_lines.get(job).context("no such job")?;
         match event {
             Event::Line(line) => wire.send(&Reply::Stdout {

@@ -225,3 +225,30 @@ fn silence_counts_only_while_the_host_listens() {
     collect(&mut Wire::new(host).unwrap(), &mut run, patient(), speak).unwrap();
     assert_eq!(run.vcpus[0].longest_silence_s, Some(0.5));
 }
+
+#[test]
+fn a_summary_that_is_still_arriving_is_waited_for_and_is_no_part_of_the_run() {
+    let (host, mut guest) = UnixStream::pair().unwrap();
+    let exited = r#"{"reply":"exited","vcpu":0,"code":0}"#.to_owned() + "\n";
+    let report = r#"{"reply":"worst","vcpu":0,"max_us":17}"#.to_owned() + "\n";
+    // One step a turn of the collector. Those that hear nothing outlast the timeout together.
+    let mut script = vec![report, stdout(0, "# Histogram\n")];
+    script.extend(vec![String::new(); 9]);
+    script.extend([stdout(0, "# Max Latencies: 00017\n"), exited]);
+    let (mut script, mut times_s) = (script.into_iter(), Vec::new());
+    let speak = |run: &mut Run| {
+        times_s.push(run.elapsed_s);
+        Ok(guest.write_all(script.next().unwrap().as_bytes())?)
+    };
+    let limits = Limits {
+        timeout: Duration::from_secs(2),
+        ..patient()
+    };
+    let mut run = blank_run();
+    collect(&mut Wire::new(host).unwrap(), &mut run, limits, speak).unwrap();
+    let vcpu = &run.vcpus[0];
+    assert_eq!(
+        (vcpu.exit_code, vcpu.longest_silence_s, run.elapsed_s),
+        (Some(0), Some(0.0), times_s[2])
+    );
+}

@@ -10,6 +10,7 @@ const MAX_LINE_BYTES: usize = 16 << 10;
 #[derive(Clone, Default)]
 pub struct Live {
     unfinished_line: String,
+    has_summary_begun: bool,
 }
 
 impl Live {
@@ -23,11 +24,22 @@ impl Live {
             if piece.ends_with('\n') {
                 let on_line = worst_on(self.unfinished_line.trim());
                 worst_us = worst_us.into_iter().chain(on_line).reduce(f64::max);
+                self.has_summary_begun |= begins_summary(self.unfinished_line.trim());
                 self.unfinished_line.clear();
             }
         }
         worst_us
     }
+
+    /// If so, the tool measures no more, though its histogram may take long to arrive.
+    pub fn has_summary_begun(&self) -> bool {
+        self.has_summary_begun
+    }
+}
+
+fn begins_summary(line: &str) -> bool {
+    const HEADINGS: [&str; 3] = ["---|--param|", "# Histogram", "# RTLA "];
+    HEADINGS.iter().any(|heading| line.starts_with(heading))
 }
 
 fn worst_on(line: &str) -> Option<f64> {
