@@ -1,10 +1,12 @@
 //! Exit codes, encodings, JSON and errors of the command.
 
+use std::fs::File;
+use std::io::{BufReader, Read};
 use std::process::{Output, Stdio};
 
 use serde_json::{Value, json};
 
-use crate::{RUN_V1, log};
+use crate::{FAILING, RUN_V1, log};
 
 const TAKT: &str = env!("CARGO_BIN_EXE_takt");
 
@@ -136,6 +138,45 @@ fn what_cannot_be_read_exits_2_with_the_cause() {
             "{cause}: {stderr}"
         );
     }
+}
+
+#[test]
+fn a_run_appended_to_utf16_in_another_encoding_is_not_overlooked() {
+    let utf16 =
+        |text: &str| -> Vec<u8> { text.encode_utf16().flat_map(u16::to_le_bytes).collect() };
+    let good = utf16(&format!("\u{feff}{}", log("latency-icount-hsg.out")));
+    for name in FAILING {
+        // A note of an odd length shifts all that follows it.
+        let shifted = [&b"ok\n"[..], &utf16(&log(name))].concat();
+        for appended in [log(name).into_bytes(), shifted] {
+            let output = report([&good[..], &appended].concat(), &["--min-duration", "0s"]);
+            let stderr = String::from_utf8_lossy(&output.stderr);
+            assert!(stderr.contains("mixes UTF-16"), "{name}: {stderr}");
+        }
+    }
+}
+
+#[test]
+fn a_compressed_file_is_called_so() {
+    let packed = flate2::read::GzEncoder::new(RUN_V1.as_bytes(), flate2::Compression::fast());
+    let packed: Vec<u8> = BufReader::new(packed).bytes().map(Result::unwrap).collect();
+    for command in ["report", "exits"] {
+        let mut takt = assert_cmd::Command::new(TAKT);
+        let output = takt.args([command, "-"]).write_stdin(&*packed).output();
+        let stderr = String::from_utf8(output.unwrap().stderr).unwrap();
+        assert!(
+            stderr.contains("compressed; unpack it first, with 'gzip"),
+            "{stderr}"
+        );
+    }
+}
+
+#[test]
+fn a_full_standard_error_keeps_the_exit_status() {
+    let full = File::options().write(true).open("/dev/full").unwrap();
+    let mut command = std::process::Command::new(TAKT);
+    let status = command.args(["report", "/dev/null"]).stderr(full).status();
+    assert_eq!(status.unwrap().code(), Some(2));
 }
 
 #[test]

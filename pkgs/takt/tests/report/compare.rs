@@ -10,6 +10,7 @@ use takt_report::compare::Outcome::{Better, NotComparable, NotSupported, TooFewR
 use takt_report::compare::{Comparison, Repeat, Stage};
 use takt_report::{Report, Source};
 
+use crate::simulated::Simulated;
 use crate::{judged, limit, log, stored_run};
 
 fn summary(max_us: u64) -> String {
@@ -204,4 +205,21 @@ fn what_is_no_comparison_exits_2_with_the_cause() {
             "{arguments}: {stderr}"
         );
     }
+}
+
+#[test]
+fn a_comparison_keeps_little_of_each_run_and_refuses_too_much() {
+    let long = Simulated {
+        seconds: 3600,
+        threads: 1,
+        spike_us: 40,
+        spike_second: 9,
+        spike_thread: 0,
+    };
+    let report = judged(&long.latency(), 50.0);
+    let mut room_bytes = 10_000;
+    let mut keep = || Repeat::within(&mut room_bytes, Source::new("log", b""), report.clone());
+    assert!(keep().is_ok());
+    let error = (0..20).find_map(|_| keep().err()).unwrap();
+    assert!(error.to_string().contains("compare fewer"), "{error}");
 }

@@ -62,7 +62,7 @@ fn no_cut_into_a_stored_runs_figures_passes() {
     }
 }
 
-fn spiked_run() -> impl Strategy<Value = Simulated> {
+pub(crate) fn spiked_run() -> impl Strategy<Value = Simulated> {
     let shape = (3..7u64, 1..4u64, 51..160u64, any::<(Index, Index)>());
     shape.prop_map(|(seconds, threads, spike_us, (second, thread))| Simulated {
         seconds,
@@ -110,7 +110,7 @@ proptest! {
     }
 }
 
-fn seeded(cases: u32) -> ProptestConfig {
+pub(crate) fn seeded(cases: u32) -> ProptestConfig {
     ProptestConfig {
         cases,
         rng_seed: RngSeed::Fixed(1),

@@ -61,6 +61,20 @@ fn vcpus_are_merged() {
 }
 
 #[test]
+fn a_run_needs_every_vcpu_of_its_guest() {
+    let mut whole = stored_run();
+    whole.plan = Some(serde_json::json!({"guests": {"plc": {"cpus": [4, 5]}}}));
+    assert_passes(&Report::of_run(&whole, &ten_minutes()));
+    for (kept, has_plan) in [(&[0][..], true), (&[1], false), (&[0, 0], false)] {
+        let mut run = whole.clone();
+        run.vcpus = kept.iter().map(|&n| whole.vcpus[n].clone()).collect();
+        run.plan = run.plan.filter(|_| has_plan);
+        let report = Report::of_run(&run, &ten_minutes());
+        assert_verdict(&report, Inconclusive, "each of its guest's vCPUs");
+    }
+}
+
+#[test]
 fn what_the_host_saw_can_forbid_a_pass() {
     type Change = fn(&mut Run);
     let cases: [(Change, &str); 17] = [

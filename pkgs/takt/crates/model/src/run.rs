@@ -3,11 +3,13 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::mem::take;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
+use crate::cpu_set::CpuSet;
 use crate::exchanges::RoundTrips;
 use crate::finding::Finding;
 use crate::versioned::{self, Versioned};
@@ -34,7 +36,7 @@ pub struct Run {
     pub loads: Vec<String>,
     /// The host was itself a virtual machine.
     pub emulated: bool,
-    /// By the host's clock, from the request to the end of the last tool.
+    /// By the host's clock, from the request until the last tool has stopped measuring.
     pub elapsed_s: f64,
     /// Why the run ended early, if it did.
     pub interruption: Option<String>,
@@ -69,6 +71,22 @@ impl Run {
     /// As stored.
     pub const MAX_BYTES: u64 = 64 << 20;
 
+    pub fn from_json(text: &str) -> Result<Self> {
+        /// A report copies all but the tools' output several times.
+        const MAX_OTHER_MIB: usize = 8;
+        let mut run: Self = versioned::from_json(text)?;
+        let take_output = |it: &mut VcpuRun| (take(&mut it.stdout), take(&mut it.stderr));
+        let outputs: Vec<_> = run.vcpus.iter_mut().map(take_output).collect();
+        ensure!(
+            serde_json::to_vec(&run)?.len() <= MAX_OTHER_MIB << 20,
+            "it holds more than {MAX_OTHER_MIB} MiB besides its tools' output, which no run does"
+        );
+        for (vcpu, output) in run.vcpus.iter_mut().zip(outputs) {
+            (vcpu.stdout, vcpu.stderr) = output;
+        }
+        Ok(run)
+    }
+
     /// In the oldest version that holds it, so that the takt of a system that the machine falls
     /// back to can open the run that failed.
     pub fn to_json(&self) -> Result<String> {
@@ -84,6 +102,12 @@ impl Run {
         } else {
             format!("guest {}", self.guest)
         }
+    }
+
+    /// The host CPUs that its own plan gives the guest. `None` for a run on the host.
+    pub fn planned_cpus(&self) -> Option<CpuSet> {
+        let plan = self.plan.as_ref().filter(|_| !self.on_host)?;
+        CpuSet::deserialize(&plan["guests"][&self.guest]["cpus"]).ok()
     }
 
     /// Takes in the audit at the run's end.

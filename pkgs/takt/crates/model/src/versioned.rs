@@ -1,9 +1,12 @@
 //! Every JSON object that takt stores or prints names its format and version.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
+
+/// A value of two bytes can take 600 in memory. A run's histogram has up to 100,000.
+const MAX_VALUES: usize = 500_000;
 
 pub trait Versioned {
     const FORMAT: &'static str;
@@ -30,6 +33,10 @@ pub fn to_json<T: Versioned + Serialize>(body: &T) -> Result<String> {
 
 pub fn from_json<T: Versioned + DeserializeOwned>(text: &str) -> Result<T> {
     let format = T::FORMAT;
+    ensure!(
+        count_values(text) <= MAX_VALUES,
+        "it holds more than {MAX_VALUES} JSON values, which no {format} file does; is it the right file?"
+    );
     let mut object: Map<String, Value> = serde_json::from_str(text)
         .with_context(|| format!("not a whole JSON object, so not a {format} file"))?;
     if object.remove("format").as_ref().and_then(Value::as_str) != Some(format) {
@@ -44,4 +51,18 @@ pub fn from_json<T: Versioned + DeserializeOwned>(text: &str) -> Result<T> {
         None => bail!("the {format} file states no version"),
     }
     serde_json::from_value(Value::Object(object)).with_context(|| format!("damaged {format} file"))
+}
+
+/// Each value but the outermost follows a bracket or a comma.
+fn count_values(json: &str) -> usize {
+    let (mut bytes, mut is_in_string, mut count) = (json.bytes(), false, 0);
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'\\' => _ = bytes.next(),
+            b'"' => is_in_string = !is_in_string,
+            b'[' | b'{' | b',' if !is_in_string => count += 1,
+            _ => {}
+        }
+    }
+    count
 }

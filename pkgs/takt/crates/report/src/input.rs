@@ -8,7 +8,6 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use takt_model::run::Run;
-use takt_model::versioned;
 use takt_sys::text;
 
 use crate::logs::{self, Hints, Unit};
@@ -71,7 +70,7 @@ impl Options {
         };
         let context = || format!("cannot read {name}");
         let bytes = read(path).with_context(context)?;
-        let (report, run) = self.judge(&text_of(&bytes)).with_context(context)?;
+        let (report, run) = self.judge(&bytes).with_context(context)?;
         Ok(Input {
             name,
             bytes,
@@ -80,15 +79,22 @@ impl Options {
         })
     }
 
-    fn judge(&self, text: &str) -> Result<(Report, Option<Run>)> {
+    fn judge(&self, bytes: &[u8]) -> Result<(Report, Option<Run>)> {
+        text::ensure_unpacked(bytes)?;
+        let text = &*text_of(bytes);
+        ensure!(
+            !hides_output(bytes, text),
+            "it mixes UTF-16 with another encoding, as when two shells write to one file; \
+             give each run in a file of its own"
+        );
         // Read as a log, its raw output would lose the audit and that the machine was emulated.
         ensure!(
             !html::is_own_page(text),
             "it is a page that takt wrote; give the run or log from which it was made"
         );
         if is_stored_run(text) {
-            let run: Run = versioned::from_json(text)
-                .context("expected a run just as `takt bench` stored it")?;
+            let run =
+                Run::from_json(text).context("expected a run just as `takt bench` stored it")?;
             let criteria = self.overriding(Criteria::for_run(&run, Purpose::Report)?);
             return Ok((Report::of_run(&run, &criteria), Some(run)));
         }
@@ -96,9 +102,8 @@ impl Options {
             unit: self.unit,
             period_us: self.period_us,
             bucket_ns: self.bucket_ns,
-            bucket_count: None,
-            confirmed_duration_s: None,
             threads: self.threads.map(usize::from),
+            ..Hints::default()
         };
         let report = Report::of_log(text, &hints, &self.overriding(Criteria::THESIS))?;
         Ok((report, None))
@@ -110,6 +115,14 @@ impl Options {
             min_duration: self.min_duration.unwrap_or(own.min_duration),
             ..own
         }
+    }
+}
+
+/// What is appended to UTF-16 in another encoding decodes to nonsense, but shows in the bytes.
+fn hides_output(bytes: &[u8], text: &str) -> bool {
+    bytes.contains(&0) && {
+        let narrow: Vec<u8> = bytes.iter().copied().filter(|&byte| byte != 0).collect();
+        logs::count_pieces(&narrow) > logs::count_pieces(text.as_bytes())
     }
 }
 

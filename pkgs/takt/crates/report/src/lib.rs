@@ -169,7 +169,7 @@ impl Report {
 
     /// Of several runs, reports the worst, with the reasons of all.
     pub fn of_log(text: &str, hints: &Hints, criteria: &Criteria) -> Result<Report> {
-        let runs = logs::read(text, hints);
+        let runs = logs::read(text, hints)?;
         let run_count = runs.len();
         ensure!(
             run_count <= logs::MAX_RUNS,

@@ -90,6 +90,10 @@ pub(crate) fn host_doubts(run: &Run, accept_emulated: bool) -> Vec<Doubt> {
     }
     if run.vcpus.is_empty() {
         doubts.push(Doubt::Record("no vCPU was measured".into()));
+    } else if lacks_a_vcpu(run) {
+        doubts.push(Doubt::Record(
+            "it does not hold each of its guest's vCPUs once; give the run as it was stored".into(),
+        ));
     }
     let (elapsed_s, duration_s) = (run.elapsed_s, f64::from(run.method.duration_s));
     let period_s = f64::from(run.method.period_us) / 1e6;
@@ -125,26 +129,37 @@ pub(crate) fn host_doubts(run: &Run, accept_emulated: bool) -> Vec<Doubt> {
     doubts
 }
 
+/// A guest is measured on all its vCPUs, in their order. The earliest runs hold no plan.
+fn lacks_a_vcpu(run: &Run) -> bool {
+    // timerlat prints all into one table, which is held against their number.
+    let is_numbered =
+        run.method.tool == Tool::Timerlat || (0..).zip(&run.vcpus).all(|(n, it)| it.vcpu == n);
+    let host_cpus = run.vcpus.iter().map(|it| it.host_cpu);
+    let is_as_planned = run.planned_cpus().is_none_or(|it| it.iter().eq(host_cpus));
+    !(run.on_host || is_numbered && is_as_planned)
+}
+
 /// The wall clock of a guest can be stepped, so it does not count where the host's clock and the
 /// sample count prove the run whole. Any other output is read as it stands.
 fn read_stdout(run: &Run, vcpu: &VcpuRun, cpu_count: usize) -> Vec<Measurement> {
     let duration_s = f64::from(run.method.duration_s);
     if run.interruption.is_none() && run.elapsed_s >= duration_s * (1.0 - CLOCK_DRIFT) {
-        let slices = read(&vcpu.stdout, &run.method, cpu_count, Some(duration_s));
+        let slices = read(&vcpu.stdout, run, cpu_count, Some(duration_s));
         let is_whole = |it: &Measurement| it.samples.is_some() && it.doubts.is_empty();
         if slices.iter().all(is_whole) {
             return slices;
         }
     }
-    read(&vcpu.stdout, &run.method, cpu_count, None)
+    read(&vcpu.stdout, run, cpu_count, None)
 }
 
 fn read(
     text: &str,
-    method: &Method,
+    run: &Run,
     cpu_count: usize,
     confirmed_duration_s: Option<f64>,
 ) -> Vec<Measurement> {
+    let method = &run.method;
     let hints = Hints {
         unit: Some(Unit::Us),
         period_us: Some(f64::from(method.period_us)),
@@ -152,9 +167,15 @@ fn read(
         bucket_count: Some(method.histogram_us().into()),
         threads: Some(cpu_count),
         confirmed_duration_s,
+        other_logs: run.vcpus.len().saturating_sub(cpu_count),
     };
-    let runs = logs::read(text, &hints).into_iter();
-    runs.map(|(_, run)| run).collect()
+    match logs::read(text, &hints) {
+        Ok(runs) => runs.into_iter().map(|(_, run)| run).collect(),
+        Err(error) => vec![Measurement {
+            doubts: vec![error.to_string()],
+            ..Measurement::default()
+        }],
+    }
 }
 
 /// One instance of the tool, which measured `vcpu` or, if `is_shared`, all of them.
@@ -172,7 +193,7 @@ fn measure_tool(run: &Run, vcpu: &VcpuRun, is_shared: bool) -> Measurement {
 
     let has_figures = measured.max_us.is_some();
     if !has_figures {
-        measured = salvage(vcpu, method, measured);
+        measured = salvage(vcpu, run, measured);
     } else if !is_cut && !is_as_planned {
         measured.doubt(format!("the output is not that of one {tool} run"));
     } else if !is_cut {
@@ -235,10 +256,10 @@ fn in_sequence(slices: Vec<Measurement>) -> Measurement {
 }
 
 /// What a tool that never printed its summary had said on the way.
-fn salvage(vcpu: &VcpuRun, method: &Method, blank: Measurement) -> Measurement {
+fn salvage(vcpu: &VcpuRun, run: &Run, blank: Measurement) -> Measurement {
     let mut lines = vcpu.stderr.split_inclusive('\n');
     let status = lines.rfind(|line| is_cyclictest_status(line) && line.ends_with('\n'));
-    let mut measured = in_sequence(read(status.unwrap_or_default(), method, 1, None));
+    let mut measured = in_sequence(read(status.unwrap_or_default(), run, 1, None));
     measured.absorb(blank);
     // All else that is wrong follows from the failure, and a count of none is not final.
     measured.doubts.clear();
@@ -254,8 +275,8 @@ fn last_words(vcpu: &VcpuRun) -> String {
     let is_report = |line: &&str| {
         is_cyclictest_status(line) || line.starts_with("#--") || line.ends_with("current status:")
     };
-    let said: Vec<_> = vcpu.stderr.lines().filter(|it| !is_report(it)).collect();
-    match excerpt(&said.join(" ")) {
+    let said = vcpu.stderr.lines().filter(|it| !is_report(it));
+    match excerpt(&said.flat_map(|line| [line, " "]).collect::<String>()) {
         said if said.is_empty() => said,
         said => format!(": {said}"),
     }

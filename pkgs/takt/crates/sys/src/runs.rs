@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use takt_model::run::Run;
-use takt_model::versioned;
 
 use crate::files;
 
@@ -31,6 +30,6 @@ pub fn store(path: &Path, run: &Run) -> Result<()> {
 }
 
 pub fn read(path: &Path) -> Result<Run> {
-    versioned::from_json(&files::read_text(path, Run::MAX_BYTES)?)
+    Run::from_json(&files::read_text(path, Run::MAX_BYTES)?)
         .with_context(|| format!("cannot use {}", path.display()))
 }

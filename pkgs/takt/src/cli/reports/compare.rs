@@ -6,9 +6,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use takt_report::compare::{Comparison, MAX_REPEATS, MAX_STAGES, Repeat, Stage};
+use takt_report::compare::{Comparison, MAX_BYTES, MAX_REPEATS, MAX_STAGES, Repeat, Stage};
+use takt_report::html;
 use takt_report::input::Options;
-use takt_report::{Source, html};
 
 use crate::cli::output::Output;
 use crate::cli::page::Page;
@@ -34,13 +34,11 @@ pub(crate) struct Args {
 /// Passes whatever the runs' verdicts: the first stage of a tuning is expected to fail.
 pub(super) fn run(args: Args) -> Result<bool> {
     args.page.ensure_writable()?;
+    let mut room_bytes = MAX_BYTES;
     let read_stage = |(name, files): (String, Vec<PathBuf>)| {
         let read = |file: &PathBuf| {
             let input = args.options.read(file)?;
-            Ok(Repeat {
-                source: Source::new(&input.name, &input.bytes),
-                report: input.report,
-            })
+            Repeat::within(&mut room_bytes, input.source(), input.report)
         };
         Stage::of(&name, files.iter().map(read).collect::<Result<_>>()?)
     };

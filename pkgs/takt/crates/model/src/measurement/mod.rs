@@ -14,6 +14,9 @@ pub const TIMER_GRAVITY: &str = "Timer gravity";
 /// The tools count whole seconds and spend part of one on starting.
 const CLOCK_SLACK_S: f64 = 1.5;
 
+/// Twice the kernel's longest command line.
+const MAX_FACT_CHARS: usize = 4096;
+
 /// A figure that the source does not state is `None`.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Measurement {
@@ -79,7 +82,8 @@ impl Measurement {
     /// Keeps the first value of each name.
     pub fn fact(&mut self, name: &'static str, value: &str) {
         if self.facts.iter().all(|(known, _)| *known != name) {
-            self.facts.push((name, value.trim().into()));
+            let value = value.trim().chars().take(MAX_FACT_CHARS);
+            self.facts.push((name, value.collect()));
         }
     }
 

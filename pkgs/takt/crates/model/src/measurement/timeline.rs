@@ -32,6 +32,23 @@ impl Timeline {
         }
     }
 
+    /// The points at which the worst so far rose, in order.
+    pub fn rises(&self) -> Vec<Point> {
+        let mut points = self.points.clone();
+        points.sort_by(|a, b| a.at_s.total_cmp(&b.at_s));
+        let mut rising = Self::default();
+        for point in points {
+            rising.record_so_far(point.at_s, point.worst_us);
+        }
+        rising.points
+    }
+
+    /// Keeps only what shows the worst so far: its rises, and the end.
+    pub fn condense(&mut self) {
+        let end = self.points.iter().max_by(|a, b| a.at_s.total_cmp(&b.at_s));
+        self.points = self.rises().into_iter().chain(end.copied()).collect();
+    }
+
     pub fn extend(&mut self, other: Self) {
         self.is_cumulative |= other.is_cumulative;
         self.points.extend(other.points);

@@ -4,7 +4,7 @@ mod rank_sum;
 mod step;
 mod text;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
 use takt_model::measurement::sum_of_faults;
 use takt_model::text::printable;
@@ -17,6 +17,8 @@ pub use step::{Outcome, Step};
 
 pub const MAX_STAGES: usize = 24;
 pub const MAX_REPEATS: usize = 50;
+/// What is kept of all runs together.
+pub const MAX_BYTES: usize = 128 << 20;
 /// The chance that any step of a comparison claims a difference where there is none.
 const SIGNIFICANCE: f64 = 0.05;
 
@@ -56,6 +58,27 @@ pub struct Repeat {
     pub source: Source,
     #[serde(flatten)]
     pub report: Report,
+}
+
+impl Repeat {
+    /// Keeps what a comparison shows of `report`, and takes the memory for that from `room_bytes`.
+    pub fn within(room_bytes: &mut usize, source: Source, mut report: Report) -> Result<Self> {
+        /// Of a point or a bucket, with its share of the page.
+        const ENTRY_BYTES: usize = 64;
+        let measurement = &mut report.measurement;
+        measurement.timeline.condense();
+        let buckets = measurement.histogram.iter().map(|it| it.counts.len());
+        let entries = measurement.timeline.points.len() + buckets.sum::<usize>();
+        let size_bytes = entries * ENTRY_BYTES + serde_json::to_vec(&report)?.len();
+        *room_bytes = room_bytes.checked_sub(size_bytes).with_context(|| {
+            format!(
+                "the runs up to {} hold more than {} MiB of figures; compare fewer at once",
+                source.file,
+                MAX_BYTES >> 20
+            )
+        })?;
+        Ok(Self { source, report })
+    }
 }
 
 impl Comparison {

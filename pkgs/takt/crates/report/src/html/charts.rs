@@ -98,13 +98,7 @@ fn end_s(report: &Report) -> f64 {
 }
 
 fn worst_so_far(timeline: &Timeline) -> Vec<(f64, f64)> {
-    let mut points = timeline.points.clone();
-    points.sort_by(|a, b| a.at_s.total_cmp(&b.at_s));
-    let mut rising = Timeline::default();
-    for point in points {
-        rising.record_so_far(point.at_s, point.worst_us);
-    }
-    let points = rising.points.iter();
+    let points = timeline.rises().into_iter();
     points.map(|point| (point.at_s, point.worst_us)).collect()
 }
 

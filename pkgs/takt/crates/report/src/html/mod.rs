@@ -89,7 +89,7 @@ impl<'a> ReportPage<'a> {
 
 pub fn of_log(report: &Report, source: &Source, text: &str) -> Result<String> {
     let page = ReportPage {
-        outputs: vec![(source.file.clone(), raw(text))],
+        outputs: vec![(source.file.clone(), raw(text, MAX_RAW_BYTES))],
         ..ReportPage::new(report, source, None)
     };
     Ok(page.render()?)
@@ -103,14 +103,15 @@ pub fn of_run(report: &Report, source: &Source, run: &Run) -> Result<String> {
         loads => printable(&format!(" · load: {}", loads.join(", "))),
     };
     if let Some(exchanges) = &run.exchanges {
-        let record = raw(&serde_json::to_string_pretty(exchanges)?);
+        let record = raw(&serde_json::to_string_pretty(exchanges)?, MAX_RAW_BYTES);
         page.outputs.push(("The host's record".into(), record));
     }
+    let max_bytes = MAX_RAW_BYTES / run.vcpus.len().div_ceil(4).max(1);
     for vcpu in &run.vcpus {
         for (stream, text) in [("output", &vcpu.stdout), ("error", &vcpu.stderr)] {
             let title = format!("{}: standard {stream}", tables::cpu_name(run, vcpu));
             page.outputs
-                .extend((!text.is_empty()).then(|| (title, raw(text))));
+                .extend((!text.is_empty()).then(|| (title, raw(text, max_bytes))));
         }
     }
     Ok(page.render()?)
@@ -131,7 +132,7 @@ pub fn of_comparison(comparison: &Comparison) -> Result<String> {
 }
 
 /// A tool's output with its control characters made visible, and without its middle if long.
-fn raw(text: &str) -> String {
+fn raw(text: &str, max_bytes: usize) -> String {
     let visible = |text: &str| -> String {
         let line = |line: &str| {
             line.split('\t')
@@ -142,7 +143,7 @@ fn raw(text: &str) -> String {
         };
         text.lines().map(line).collect()
     };
-    if text.len() <= MAX_RAW_BYTES {
+    if text.len() <= max_bytes {
         return visible(text);
     }
     let boundary = |from| {
@@ -151,8 +152,8 @@ fn raw(text: &str) -> String {
             .unwrap_or(from)
     };
     let (head, tail) = (
-        boundary(MAX_RAW_BYTES / 2),
-        boundary(text.len() - MAX_RAW_BYTES / 2),
+        boundary(max_bytes / 2),
+        boundary(text.len() - max_bytes / 2),
     );
     let gap = format!(
         "\n[{} bytes are left out here]\n\n",

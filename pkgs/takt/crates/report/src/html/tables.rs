@@ -5,7 +5,7 @@ use takt_model::finding::Status;
 use takt_model::run::{Run, VcpuRun};
 
 use crate::compare::Comparison;
-use crate::figures::{duration, grouped, latency, number, stated};
+use crate::figures::{duration, excerpt, grouped, latency, number, stated};
 use crate::table::{Table, Tone};
 use crate::{Report, Source};
 
@@ -300,17 +300,21 @@ pub(super) fn plan(run: Option<&Run>) -> Table {
 }
 
 fn add_leaves(table: &mut Table, path: &str, value: &Value) {
+    /// A real plan has some hundred.
+    const MAX_ROWS: usize = 10_000;
     let word = |value: &Value| {
         value
             .as_str()
             .map_or_else(|| value.to_string(), String::from)
     };
     match value {
+        _ if table.rows.len() > MAX_ROWS => {}
+        _ if table.rows.len() == MAX_ROWS => table.add(["…", "the rest is left out"]),
         Value::Object(fields) => {
             for (key, field) in fields {
                 add_leaves(
                     table,
-                    format!("{path}.{key}").trim_start_matches('.'),
+                    &excerpt(format!("{path}.{key}").trim_start_matches('.')),
                     field,
                 );
             }

@@ -4,11 +4,12 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Captures, Regex};
 use takt_model::measurement::{Measurement, Timeline};
 
 use super::cyclictest_histogram::Table;
-use super::scan::{Line, Runs, any_of, count, lines_if_marked, number, regex};
+use super::lines::Log;
+use super::scan::{MAX_COLUMNS, Runs, any_of, count, number, regex};
 use super::{Hints, Located, Unit, note_assumed_threads};
 
 /// One thread's `T:` line. Latencies are in the log's own unit.
@@ -28,6 +29,8 @@ struct Output {
     threads: BTreeMap<u64, Status>,
     /// How often the live display was drawn.
     frames: u64,
+    /// The `T:` lines since it was last begun.
+    rows_in_frame: usize,
     /// Something else, such as a prompt, follows the last `T:` line.
     has_ended: bool,
     table: Option<Table>,
@@ -47,18 +50,36 @@ static MARKS: LazyLock<Regex> = LazyLock::new(|| {
     ])
 });
 
-pub(super) fn read(text: &str, hints: &Hints) -> Vec<Located> {
-    static THREAD: LazyLock<Regex> = LazyLock::new(|| regex(r"(?-u:\b)T:\s*[0-9]+\s*\("));
+static STATUS: LazyLock<Regex> = LazyLock::new(|| {
+    regex(concat!(
+        r"(?-u)T:\s*(\d+)\s*\([\s\d]*\)(?:\s*[A-HJ-Z]:[\s\d-]+)*\s*I:\s*(\d+)\s+C:(\s*\d+)\s+",
+        r"Min:(\s*-?\d+)\s+Act:(\s*-?\d+)\s+Avg:(\s*-?\d+)\s+Max:(\s*-?\d+)(?:\s+SMI:\s*\d+)?$"
+    ))
+});
+/// From `C` to `Max`.
+const WIDTHS: [usize; 5] = [7, 7, 5, 5, 8];
+
+pub(super) fn read(log: &Log, hints: &Hints) -> Vec<Located> {
+    static THREAD: LazyLock<Regex> =
+        LazyLock::new(|| regex(r"(?-u:\b)T:\s*[0-9]+\s*\((?:[\s0-9]|$)"));
     static THREAD_START: LazyLock<Regex> = LazyLock::new(|| regex(r"^T(?::\s*[0-9]*)?$"));
     let mut runs = Runs::<Output>::new();
-    for line in lines_if_marked(text, &MARKS) {
+    for line in log.lines_if_marked(&MARKS) {
         if runs.is_full() {
             break;
         } else if line.has("T:") && THREAD.is_match(line.text) {
-            let status = parse_status(line);
+            let fields = STATUS.captures(line.text);
+            let status = fields.as_ref().and_then(parse_status);
             runs.close_if(|output| !output.is_continued_by(status));
             let output = runs.at(line);
             output.has_ended = false;
+            output.rows_in_frame += 1;
+            if let Some(fields) = &fields {
+                let columns = (3..).zip(WIDTHS).map(|(n, width)| (&fields[n], width));
+                line.require_widths(columns, &mut output.whole);
+                let is_cut = line.may_be_cut && fields[7].len() < WIDTHS[4];
+                line.require((!is_cut).then_some(()), &mut output.whole);
+            }
             output
                 .threads
                 .extend(line.require(status, &mut output.whole));
@@ -70,6 +91,7 @@ pub(super) fn read(text: &str, hints: &Hints) -> Vec<Located> {
             runs.close_if(|output| output.table.is_some() || output.frames == 0);
             let output = runs.at(line);
             output.frames += 1;
+            output.rows_in_frame = 0;
             output.has_ended = false;
         } else if line.has("/dev/cpu_dma_latency set to") {
             runs.close();
@@ -95,10 +117,10 @@ pub(super) fn read(text: &str, hints: &Hints) -> Vec<Located> {
                 .get_or_insert_default()
                 .read_label(line, &mut output.whole);
         } else if let Some(output) = runs.open() {
-            if line.unterminated && THREAD_START.is_match(line.text) {
+            if line.may_be_cut && THREAD_START.is_match(line.text) {
                 line.require(None::<()>, &mut output.whole);
             }
-            output.has_ended |= !line.unterminated || line.text.ends_with(['$', '#']);
+            output.has_ended |= !line.may_be_cut || line.text.ends_with(['$', '#']);
             if let Some(table) = &mut output.table {
                 table.read_row(line);
             }
@@ -112,26 +134,16 @@ pub(crate) fn reports_lost_affinity(text: &str) -> bool {
     text.contains("Could not set CPU affinity")
 }
 
-fn parse_status(line: Line) -> Option<(u64, Status)> {
-    static STATUS: LazyLock<Regex> = LazyLock::new(|| {
-        regex(concat!(
-            r"T:\s*([0-9]+)\s*\([^)]*\).*?I:\s*([0-9]+)\s+C:\s*([0-9]+)\s+Min:\s*(-?[0-9]+)\s+",
-            r"Act:\s*-?[0-9]+\s+Avg:\s*(-?[0-9]+)\s+Max:(\s*-?[0-9]+)(?:$|\s+SMI:|\s+$)"
-        ))
-    });
-    let fields = STATUS.captures(line.text)?;
-    // The maximum is padded to eight places, which shows whether it lost digits.
-    if line.unterminated && fields[6].len() < 8 {
-        return None;
-    }
+fn parse_status(fields: &Captures) -> Option<(u64, Status)> {
+    let thread = count(&fields[1]).filter(|&thread| thread < MAX_COLUMNS as u64)?;
     let status = Status {
         period_us: number(&fields[2])?,
         cycles: count(&fields[3])?,
         min: number(&fields[4])?,
-        avg: number(&fields[5])?,
-        max: number(&fields[6])?,
+        avg: number(&fields[6])?,
+        max: number(&fields[7])?,
     };
-    Some((count(&fields[1])?, status))
+    Some((thread, status))
 }
 
 impl Output {
@@ -159,7 +171,8 @@ impl Output {
         if threads.is_empty() {
             threads = displayed;
         }
-        if self.table.is_none() && self.frames > 1 && !self.has_ended {
+        let is_frame_whole = self.rows_in_frame >= self.threads.len();
+        if self.table.is_none() && self.frames > 1 && !(self.has_ended && is_frame_whole) {
             whole.doubt("the live display does not show that the run ended; use cyclictest -q");
         }
         if !self

@@ -1,11 +1,13 @@
 //! The histogram of `cyclictest -h` and `-H`.
 //!
-//! rt-tests 2.6 prints every row and `# Total`; 2.10 prints neither that nor empty rows.
+//! rt-tests 2.6 prints every row and `# Total`; 2.10 prints neither that nor empty rows. Early
+//! versions end with the number of overflows.
 
 use takt_model::measurement::{Histogram, Measurement};
 
 use super::Unit;
-use super::scan::{Line, columns, count};
+use super::lines::Line;
+use super::scan::{columns, count};
 
 /// In the order in which they are printed.
 const LABELS: [&str; 7] = [
@@ -19,6 +21,8 @@ const LABELS: [&str; 7] = [
 ];
 const HEADING: usize = 0;
 const END: usize = LABELS.len() - 1;
+/// The summary pads its figures with zeros.
+const SUMMARY_DIGITS: usize = 5;
 
 #[derive(Default)]
 pub(super) struct Table {
@@ -29,7 +33,7 @@ pub(super) struct Table {
     last_label: usize,
 }
 
-fn label_of<'a>(line: Line<'a>) -> Option<(usize, &'a str)> {
+fn label_of<'a>(line: &Line<'a>) -> Option<(usize, &'a str)> {
     let comment = line.has("# ").then_some(line)?;
     let (label, rest) = (0..LABELS.len())
         .rev()
@@ -44,29 +48,33 @@ fn label_of<'a>(line: Line<'a>) -> Option<(usize, &'a str)> {
 }
 
 impl Table {
-    pub(crate) fn has_label(line: Line) -> bool {
+    pub(crate) fn has_label(line: &Line) -> bool {
         label_of(line).is_some()
     }
 
-    pub(crate) fn is_continued_by(&self, line: Line) -> bool {
+    pub(crate) fn is_continued_by(&self, line: &Line) -> bool {
         label_of(line).is_some_and(|(label, _)| label > self.last_label)
     }
 
-    pub(crate) fn read_label(&mut self, line: Line, whole: &mut Measurement) {
+    pub(crate) fn read_label(&mut self, line: &Line, whole: &mut Measurement) {
         let Some((label, rest)) = label_of(line) else {
             return;
         };
         self.last_label = label;
         if label != HEADING && label != END {
-            self.figures[label] = line
-                .require(columns(rest, count), whole)
-                .unwrap_or_default();
+            let figures = columns(rest, count);
+            let is_padded = rest.split_whitespace().all(|it| it.len() >= SUMMARY_DIGITS);
+            line.require(figures.as_ref().filter(|_| is_padded), whole);
+            self.figures[label] = figures.unwrap_or_default();
         }
     }
 
-    pub(crate) fn read_row(&mut self, line: Line) {
-        if self.last_label == HEADING {
-            self.rows.extend(columns(line.text, count));
+    pub(crate) fn read_row(&mut self, line: &Line) {
+        if self.last_label == HEADING
+            && let Some(row) = columns(line.text, count)
+        {
+            line.account_for();
+            self.rows.push(row);
         }
     }
 
@@ -92,7 +100,7 @@ impl Table {
         seen_us.for_each(|latency_us| whole.raise_max(latency_us));
 
         let has_sum = mins.len() > 1 && maxes.len() == mins.len() + 1;
-        let is_whole = self.last_label == END
+        let is_whole = (self.last_label == END || !totals.is_empty())
             && !mins.is_empty()
             && avgs.len() == mins.len()
             && (maxes.len() == mins.len() || has_sum)
@@ -127,6 +135,9 @@ impl Table {
                 .is_some_and(|shown| shown.max_us > thread.max_us || shown.samples > thread.samples)
             {
                 thread.doubt("the live display and the histogram are not of one run");
+            }
+            if overflows[n] > 0 && self.rows.last().is_some_and(|row| maxes[n] <= row[0]) {
+                thread.doubt("the histogram disagrees with the stated maximum");
             }
             thread.attach(histogram);
             thread

@@ -1,15 +1,21 @@
 //! The file that `cyclictest --json` writes.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 use std::time::SystemTime;
 
+use regex::Regex;
 use serde::Deserialize;
 use takt_model::measurement::{Histogram, Measurement};
 
 use super::cyclictest::finish_thread;
-use super::scan::{count, number};
+use super::lines::Log;
+use super::scan::{any_of, count, number};
 use super::{Hints, Located, MAX_RUNS, Unit};
 
+const KEY: &str = "\"file_version\"";
+/// Of one object, which takes many times that in memory.
+const MAX_BYTES: usize = 16 << 20;
 const DEFAULT_INTERVAL_US: f64 = 1000.0;
 const DEFAULT_DISTANCE_US: f64 = 500.0;
 
@@ -43,33 +49,45 @@ struct Thread {
     avg: f64,
 }
 
-pub(super) fn read(text: &str, hints: &Hints) -> Vec<Located> {
-    let (mut line, mut searched) = (1, 0);
-    let objects = text.match_indices("\"file_version\"").take(MAX_RUNS + 1);
-    let read_object = |(key, _)| {
+static MARKS: LazyLock<Regex> = LazyLock::new(|| any_of(&[KEY]));
+
+pub(super) fn read(log: &Log, hints: &Hints) -> Vec<Located> {
+    let lines = log.lines_if_marked(&MARKS);
+    let text: String = lines.iter().flat_map(|line| [line.text, "\n"]).collect();
+    let breaks = |part: &[u8]| memchr::memchr_iter(b'\n', part).count();
+    let keys = text.match_indices(KEY).map(|(at, _)| at);
+    let keys: Vec<usize> = keys.take(MAX_RUNS + 1).collect();
+    let (mut key_line, mut searched) = (0, 0);
+    let read_object = |(n, &key): (usize, &usize)| {
         let before = &text[searched..key];
         let start = unclosed_brace(before).map_or(key, |brace| searched + brace);
-        line += before.matches('\n').count();
+        key_line += breaks(before.as_bytes());
         searched = key;
-        let parsed = Results::deserialize(&mut serde_json::Deserializer::from_str(&text[start..]));
-        let place = parsed
-            .as_ref()
-            .err()
-            .map(|error| format!(", at its line {}", error.line()));
-        let run = parsed
-            .ok()
-            .and_then(|results| results.measure(hints))
-            .unwrap_or_else(|| {
-                let mut run = Measurement::of("cyclictest");
-                run.doubt(format!(
-                    "the JSON is cut, damaged or not cyclictest's{}",
-                    place.unwrap_or_default()
-                ));
-                run
-            });
-        (line, run)
+        // An object that is never closed must not be read on through all the others.
+        let end = keys.get(n + 1).copied().unwrap_or(text.len());
+        let object = &text.as_bytes()[start..end.min(start + MAX_BYTES)];
+        let first_line = key_line - breaks(&text.as_bytes()[start..key]);
+        let mut objects = serde_json::Deserializer::from_slice(object).into_iter::<Results>();
+        let parsed = objects.next().expect("the text is not blank");
+        let last_line = first_line
+            + match &parsed {
+                Ok(_) => breaks(&object[..objects.byte_offset()]),
+                Err(error) => error.line().saturating_sub(1),
+            };
+        let read = &lines[first_line..=last_line.min(lines.len() - 1)];
+        read.iter().for_each(|line| line.account_for());
+        let run = parsed.ok().and_then(|results| results.measure(hints));
+        let run = run.unwrap_or_else(|| {
+            let mut run = Measurement::of("cyclictest");
+            run.doubt(format!(
+                "the JSON is cut, damaged or not cyclictest's, at line {}",
+                read[read.len() - 1].number
+            ));
+            run
+        });
+        (lines[key_line].number, run)
     };
-    objects.map(read_object).collect()
+    keys.iter().enumerate().map(read_object).collect()
 }
 
 /// Where the object starts in which `text` ends; other programs may have reordered its keys.

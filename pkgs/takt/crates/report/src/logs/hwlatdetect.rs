@@ -6,7 +6,8 @@ use regex::Regex;
 use takt_model::measurement::Measurement;
 
 use super::Located;
-use super::scan::{Line, Runs, any_of, count, lines_if_marked, number};
+use super::lines::{Line, Log};
+use super::scan::{Runs, any_of, count, number};
 
 #[derive(Default)]
 struct Output {
@@ -19,9 +20,9 @@ struct Output {
 
 static MARKS: LazyLock<Regex> = LazyLock::new(|| any_of(&["hwlatdetect:", "Max Latency:"]));
 
-pub(super) fn read(text: &str) -> Vec<Located> {
+pub(super) fn read(log: &Log) -> Vec<Located> {
     let mut runs = Runs::<Output>::new();
-    for line in lines_if_marked(text, &MARKS) {
+    for line in log.lines_if_marked(&MARKS) {
         if runs.is_full() {
             break;
         } else if let Some(duration) = line
@@ -41,11 +42,11 @@ pub(super) fn read(text: &str) -> Vec<Located> {
 }
 
 fn microseconds(text: &str) -> Option<f64> {
-    number(text.strip_suffix("us")?)
+    number(text.strip_suffix("us")?).filter(|&us| us >= 0.0)
 }
 
 impl Output {
-    fn read_maximum(&mut self, line: Line, maximum: &str) {
+    fn read_maximum(&mut self, line: &Line, maximum: &str) {
         self.has_maximum = true;
         if maximum == "Below threshold" {
             self.run.max_bound_us = self.threshold_us;
@@ -54,7 +55,7 @@ impl Output {
         }
     }
 
-    fn read_line(&mut self, line: Line) {
+    fn read_line(&mut self, line: &Line) {
         if let Some(threshold) = line.after("Latency threshold:") {
             self.threshold_us = microseconds(threshold);
             self.run.fact("Threshold", threshold);
@@ -65,6 +66,7 @@ impl Output {
         } else if let Some(samples) = line.after("Samples recorded:") {
             self.run.samples = count(samples);
         } else if line.has("Samples exceeding threshold:") {
+            line.account_for();
             self.has_ended = true;
         } else if line.text == "interrupted" {
             self.run.duration_s = None;
@@ -75,12 +77,13 @@ impl Output {
         }
     }
 
-    fn read_stall(&mut self, line: Line) {
+    fn read_stall(&mut self, line: &Line) {
         let field = |tag| number(line.after(tag)?.split(',').next()?);
         let gaps_us = [field("inner:"), field("outer:")].into_iter().flatten();
         let Some(gap_us) = gaps_us.reduce(f64::max) else {
             return;
         };
+        line.account_for();
         self.run.raise_max(gap_us);
         if let Some(time_s) = field("ts:") {
             let at_s = time_s - *self.first_stall_s.get_or_insert(time_s);

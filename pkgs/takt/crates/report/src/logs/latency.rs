@@ -1,10 +1,14 @@
 //! The screen output of Xenomai's `latency` and of EVL's `latmus`, which share their rows.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use takt_model::measurement::{Histogram, Measurement, Spread, Statistics};
 
 use super::latency_summary::{Figures, attach, read_mode, read_title, set_period, wrapping_count};
-use super::scan::{Line, Runs, clock_s, count, lines, number};
-use super::{Hints, Located};
+use super::lines::{Line, Log};
+use super::scan::{Runs, any_of, clock_s, count, number};
+use super::{Hints, Located, rtai};
 
 /// What `latency -b` names as the cause before it stops at a mode switch.
 const SWITCH_CAUSES: [&str; 4] = [
@@ -23,28 +27,35 @@ struct Screen {
     /// The time of the last row.
     clock_s: f64,
     has_title: bool,
+    /// Whether the rows have a column of mode switches.
+    has_switches: Option<bool>,
     buckets: Vec<(u64, u64)>,
     /// The `HSS` rows, in buckets and not yet in microseconds.
     statistics: Statistics,
     summarised: bool,
 }
 
-pub(super) fn read(text: &str, hints: &Hints) -> Vec<Located> {
+static MARKS: LazyLock<Regex> =
+    LazyLock::new(|| any_of(&["|", "== ", "warming up", "switches", ", aborting."]));
+
+pub(super) fn read(log: &Log, hints: &Hints) -> Vec<Located> {
     let mut runs = Runs::<Screen>::new();
     // `hectic` and `switchtest` print RTD rows that count context switches.
     let mut counts_switches = false;
-    for line in lines(text) {
+    for line in log.lines_if_marked(&MARKS) {
         if runs.is_full() {
             break;
-        } else if let Some(row) = line.after("RTD|") {
-            if !counts_switches || Figures::parse(row).is_some() {
+        } else if let Some(row) = line.behind("RTD|") {
+            if counts_switches && Figures::parse(row, true).is_none() {
+                line.account_for();
+            } else if !rtai::is_row(row) {
                 unfinished(&mut runs, line).read_row(line, row);
             }
         } else if line.has("RTH|") {
             counts_switches = line.has("ctx switches");
         } else if line.has("RTT|") && line.has("period") {
             unfinished(&mut runs, line).read_title(line, hints);
-        } else if let Some(row) = line.after("RTS|") {
+        } else if let Some(row) = line.behind("RTS|") {
             unfinished(&mut runs, line).read_summary(line, row, hints);
         } else if let Some(row) = line.after("HSD|") {
             unfinished(&mut runs, line).read_bucket(line, row);
@@ -80,14 +91,14 @@ pub(crate) fn reports_mode_switch(text: &str) -> bool {
     text.contains(", aborting.") && SWITCH_CAUSES.iter().any(|cause| text.contains(cause))
 }
 
-fn unfinished<'a>(runs: &'a mut Runs<Screen>, line: Line) -> &'a mut Screen {
+fn unfinished<'a>(runs: &'a mut Runs<Screen>, line: &Line) -> &'a mut Screen {
     runs.close_if(|screen| screen.summarised);
     runs.at(line)
 }
 
 impl Screen {
     /// A title states the time of the row after it, which places the rows of a log with gaps.
-    fn read_title(&mut self, line: Line, hints: &Hints) {
+    fn read_title(&mut self, line: &Line, hints: &Hints) {
         let run = &mut self.run;
         self.is_latmus = line.has(", CPU");
         line.require(read_title(line.text, run).then_some(()), run);
@@ -105,11 +116,26 @@ impl Screen {
         self.clock_s += lost_s;
     }
 
-    fn read_row(&mut self, line: Line, row: &str) {
-        let run = &mut self.run;
-        let Some((figures, rest)) = line.require(Figures::parse(row), run) else {
+    /// `last_fields` is the number of those that follow the figures. All rows have one layout.
+    fn read_figures<'a>(
+        &mut self,
+        line: &Line,
+        row: &'a str,
+        last_fields: usize,
+    ) -> Option<(Figures, &'a str)> {
+        let in_row = || row.split('|').count() != 4 + last_fields;
+        let read = Figures::parse(row, self.has_switches.unwrap_or_else(in_row));
+        let (figures, rest) = line.require(read, &mut self.run)?;
+        self.has_switches = Some(figures.mode_switches.is_some());
+        figures.require_widths(line, row, &mut self.run);
+        Some((figures, rest))
+    }
+
+    fn read_row(&mut self, line: &Line, row: &str) {
+        let Some((figures, rest)) = self.read_figures(line, row, 2) else {
             return;
         };
+        let run = &mut self.run;
         figures.widen(run);
         self.clock_s += 1.0;
         self.minima_us.push(figures.min_us);
@@ -123,12 +149,12 @@ impl Screen {
         }
     }
 
-    fn read_summary(&mut self, line: Line, row: &str, hints: &Hints) {
+    fn read_summary(&mut self, line: &Line, row: &str, hints: &Hints) {
         self.summarised = true;
-        let run = &mut self.run;
-        let Some((figures, rest)) = line.require(Figures::parse(row), run) else {
+        let Some((figures, rest)) = self.read_figures(line, row, 1) else {
             return;
         };
+        let run = &mut self.run;
         figures.summarise(run);
         let times = rest.split_once('/').and_then(|(ran, asked)| {
             let asked_s = clock_s(asked)?;
@@ -149,18 +175,20 @@ impl Screen {
     }
 
     /// `kind| lo -hi | count`. Only `avg` holds every sample.
-    fn read_bucket(&mut self, line: Line, row: &str) {
+    fn read_bucket(&mut self, line: &Line, row: &str) {
         let Some(row) = row.strip_prefix("avg|") else {
             return;
         };
         let bucket = row.split_once('|').and_then(|(range, samples)| {
-            count(range.split_once('-')?.0).zip(wrapping_count(samples))
+            let (from, to) = range.split_once('-')?;
+            let (from, to) = count(from).zip(count(to))?;
+            (to.checked_sub(from)? == 1).then_some((from, wrapping_count(samples)?))
         });
         self.buckets.extend(line.require(bucket, &mut self.run));
     }
 
     /// `kind| samples| mean| standard deviation`.
-    fn read_statistics(&mut self, line: Line, row: &str) {
+    fn read_statistics(&mut self, line: &Line, row: &str) {
         let mut fields = row.split('|');
         let (kind, samples) = (fields.next(), fields.next().and_then(wrapping_count));
         let spread = samples.and_then(|samples| {
@@ -215,6 +243,9 @@ impl Screen {
             ..self.run
         };
         run.tool = if self.is_latmus { "latmus" } else { "latency" };
+        if self.has_switches == Some(false) {
+            run.note("this version of latency does not count mode switches");
+        }
         if !self.summarised {
             run.doubt("the summary (RTS) is missing: the tool was killed or the log is cut");
         }

@@ -1,9 +1,13 @@
 //! The plot file of Xenomai's `latency -g`.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use takt_model::measurement::{Histogram, Measurement};
 
 use super::latency_summary::{Figures, attach, read_title, wrapping_count};
-use super::scan::{Runs, clock_s, lines, number};
+use super::lines::Log;
+use super::scan::{Runs, any_of, clock_s, number};
 use super::{Hints, Located};
 
 #[derive(Default)]
@@ -14,10 +18,13 @@ struct Plot {
     points: Vec<(f64, u64)>,
 }
 
-pub(super) fn read(text: &str, hints: &Hints) -> Vec<Located> {
+static MARKS: LazyLock<Regex> = LazyLock::new(|| any_of(&["#"]));
+
+pub(super) fn read(log: &Log, hints: &Hints) -> Vec<Located> {
     let mut runs = Runs::<Plot>::new();
-    for line in lines(text) {
-        let comment = line.after("#").unwrap_or_default();
+    for line in log.lines_if_marked(&MARKS) {
+        let padded = line.behind("#").unwrap_or_default();
+        let comment = padded.trim_start();
         if runs.is_full() {
             break;
         } else if let Some(duration_s) = comment.split_once('(').and_then(|(time, _)| clock_s(time))
@@ -28,10 +35,16 @@ pub(super) fn read(text: &str, hints: &Hints) -> Vec<Located> {
                 run.duration_s = Some(duration_s);
                 line.require(read_title(comment, run).then_some(()), run);
             }
-        } else if let Some((figures, "")) = Figures::parse(comment) {
+        } else if let Some((figures, "")) = Figures::parse(comment, true) {
             runs.close_if(|plot| plot.summarised);
             let plot = runs.at(line);
             plot.summarised = true;
+            line.account_for();
+            figures.require_widths(
+                line,
+                padded.strip_prefix(' ').unwrap_or(padded),
+                &mut plot.run,
+            );
             figures.summarise(&mut plot.run);
         } else if let Some(plot) = runs.open() {
             read_fact(comment, &mut plot.run);

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use takt_model::measurement::{Histogram, Measurement};
 
+use super::lines::Line;
 use super::scan::{count, number, regex};
 
 /// Timer gravity is a few microseconds and cannot explain a wake-up earlier than this.
@@ -13,35 +14,54 @@ const EARLIEST_CREDIBLE_US: f64 = -100.0;
 /// A histogram that seems to end sooner has wider buckets than assumed.
 const FEWEST_CREDIBLE_BUCKETS: u64 = 10;
 
-/// The five figures with which a row starts.
+/// The figures with which a row starts.
 #[derive(Clone, Copy)]
 pub(super) struct Figures {
     pub min_us: f64,
     pub avg_us: f64,
     pub max_us: f64,
     pub overruns: u64,
-    pub mode_switches: u64,
+    /// Early versions of Xenomai 2 have no such column.
+    pub mode_switches: Option<u64>,
 }
 
 impl Figures {
     /// Also returns the rest of the row.
-    pub(super) fn parse(row: &str) -> Option<(Self, &str)> {
-        let mut fields = row.splitn(6, '|');
+    pub(super) fn parse(row: &str, has_switches: bool) -> Option<(Self, &str)> {
+        let mut fields = row.splitn(5 + usize::from(has_switches), '|');
         let figures = Self {
             min_us: number(fields.next()?)?,
             avg_us: number(fields.next()?)?,
             max_us: number(fields.next()?)?,
             overruns: count(fields.next()?)?,
-            mode_switches: count(fields.next()?)?,
+            mode_switches: if has_switches {
+                Some(count(fields.next()?)?)
+            } else {
+                None
+            },
         };
-        Some((figures, fields.next()?))
+        // The earliest versions print nanoseconds, as whole numbers.
+        (has_switches || row.contains('.')).then_some((figures, fields.next()?))
+    }
+
+    /// `row` is what these were read from, and may go on with the best and the worst so far.
+    pub(super) fn require_widths(&self, line: &Line, row: &str, run: &mut Measurement) {
+        let fields = row.split('|');
+        let is_wide = |mean: &str| mean.len() == 12 && mean.starts_with(' ');
+        let width = 11 + usize::from(fields.clone().nth(1).is_some_and(is_wide));
+        let widths = [width, width, width, 8].into_iter();
+        let widths = widths
+            .chain(self.mode_switches.map(|_| 6))
+            .chain([width; 2]);
+        // A plot file's row ends with a bar.
+        line.require_widths(fields.filter(|it| !it.is_empty()).zip(widths), run);
     }
 
     pub(crate) fn widen(&self, run: &mut Measurement) {
         run.lower_min(self.min_us);
         run.raise_max(self.max_us);
         run.overruns = run.overruns.max(Some(self.overruns));
-        run.mode_switches = run.mode_switches.max(Some(self.mode_switches));
+        run.mode_switches = run.mode_switches.max(self.mode_switches);
     }
 
     pub(super) fn summarise(&self, run: &mut Measurement) {
@@ -52,7 +72,7 @@ impl Figures {
         let rows_are_worse = run.max_us > Some(self.max_us)
             || run.min_us.is_some_and(|min_us| min_us < self.min_us)
             || run.overruns > Some(self.overruns)
-            || run.mode_switches > Some(self.mode_switches);
+            || run.mode_switches > self.mode_switches;
         if rows_are_worse {
             run.doubt("the rows show worse figures than the summary, so they are not one run");
         }
@@ -98,7 +118,8 @@ pub(crate) fn wrapping_count(text: &str) -> Option<u64> {
 
 pub(crate) fn read_mode(mode: &str, run: &mut Measurement) {
     run.fact("Measured in", mode);
-    if !mode.contains("user") {
+    // In latmus' GPIO tests, a user thread answers the edge.
+    if !mode.contains("user") && !mode.contains("gpio") {
         run.note("it measured inside the kernel; a user task wakes later");
     }
 }

@@ -7,7 +7,8 @@ use takt_model::measurement::{Histogram, Measurement, TIMER_GRAVITY};
 
 use super::Located;
 use super::latency_summary::{Figures, attach, read_mode};
-use super::scan::{Line, Runs, any_of, clock_s, count, lines_if_marked, number};
+use super::lines::{Line, Log};
+use super::scan::{Runs, any_of, clock_s, count, number};
 
 #[derive(Default)]
 struct Plot {
@@ -31,9 +32,9 @@ static MARKS: LazyLock<Regex> = LazyLock::new(|| {
     ])
 });
 
-pub(super) fn read(text: &str) -> Vec<Located> {
+pub(super) fn read(log: &Log) -> Vec<Located> {
     let mut runs = Runs::<Plot>::new();
-    for line in lines_if_marked(text, &MARKS) {
+    for line in log.lines_if_marked(&MARKS) {
         if runs.is_full() {
             break;
         }
@@ -57,7 +58,7 @@ pub(super) fn read(text: &str) -> Vec<Located> {
     runs.finish(Plot::measure)
 }
 
-fn read_header(runs: &mut Runs<Plot>, line: Line, key: &str, value: &str) {
+fn read_header(runs: &mut Runs<Plot>, line: &Line, key: &str, value: &str) {
     let read: fn(&mut Plot, &str) -> Option<()> = match key {
         "sampling period" => |plot, value| {
             set(
@@ -68,9 +69,9 @@ fn read_header(runs: &mut Runs<Plot>, line: Line, key: &str, value: &str) {
         "duration (hhmmss)" => |plot, value| set(&mut plot.run.duration_s, clock_s(value)),
         "OVERRUNS" => |plot, value| set(&mut plot.run.overruns, count(value)),
         "IN-BAND SWITCHES" => |plot, value| set(&mut plot.run.mode_switches, count(value)),
-        "min latency" => |plot, value| set(&mut plot.min_us, number(value)),
-        "avg latency" => |plot, value| set(&mut plot.avg_us, number(value)),
-        "max latency" => |plot, value| set(&mut plot.max_us, number(value)),
+        "min latency" => |plot, value| set(&mut plot.min_us, latency_us(value)),
+        "avg latency" => |plot, value| set(&mut plot.avg_us, latency_us(value)),
+        "max latency" => |plot, value| set(&mut plot.max_us, latency_us(value)),
         "sample count" => |plot, value| set(&mut plot.run.samples, count(value)),
         _ => {
             if let Some(plot) = runs.open() {
@@ -82,6 +83,11 @@ fn read_header(runs: &mut Runs<Plot>, line: Line, key: &str, value: &str) {
     runs.close_if(|plot| plot.run.samples.is_some());
     let plot = runs.at(line);
     line.require(read(plot, value), &mut plot.run);
+}
+
+/// It has three decimals, unless it was cut.
+fn latency_us(text: &str) -> Option<f64> {
+    number(text).filter(|_| text.split_once('.').is_some_and(|(_, it)| it.len() == 3))
 }
 
 fn read_setting(key: &str, value: &str, run: &mut Measurement) {
@@ -123,7 +129,7 @@ impl Plot {
             avg_us,
             max_us,
             overruns,
-            mode_switches,
+            mode_switches: Some(mode_switches),
         }
         .summarise(&mut run);
         if !attach(Histogram::new(1.0, self.cells), None, &mut run) {

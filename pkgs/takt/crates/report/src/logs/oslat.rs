@@ -6,7 +6,11 @@ use regex::Regex;
 use takt_model::measurement::{Histogram, Measurement};
 
 use super::Located;
-use super::scan::{Line, Runs, any_of, columns, common_divisor, count, lines_if_marked, number};
+use super::lines::{Line, Log};
+use super::scan::{MAX_COLUMNS, Runs, any_of, columns, common_divisor, count, number};
+
+/// oslat times itself by a frequency that it estimates, and whole runs show up to 0.08% too little.
+const CLOCK_ERROR: f64 = 0.001;
 
 #[derive(Default)]
 struct Output {
@@ -25,9 +29,11 @@ struct Output {
 static MARKS: LazyLock<Regex> =
     LazyLock::new(|| any_of(&["Total runtime", "Core:", "core_i:", "Trace threshold"]));
 
-pub(super) fn read(text: &str) -> Vec<Located> {
+pub(super) fn read(log: &Log) -> Vec<Located> {
     let mut runs = Runs::<Output>::new();
-    let mut rows = lines_if_marked(text, &MARKS)
+    let mut rows = log
+        .lines_if_marked(&MARKS)
+        .iter()
         .filter_map(|line| Some((line, line.text.split_once(':')?)))
         .peekable();
     while let Some((line, (label, values))) = rows.next().filter(|_| !runs.is_full()) {
@@ -39,7 +45,11 @@ pub(super) fn read(text: &str) -> Vec<Located> {
             runs.at(line).asked_s = number(values.trim_end_matches("seconds"));
         } else if heads_table {
             runs.close_if(|output| !output.cores.is_empty());
-            runs.at(line).cores = values.split_whitespace().map(String::from).collect();
+            runs.at(line).cores = values
+                .split_whitespace()
+                .take(MAX_COLUMNS)
+                .map(String::from)
+                .collect();
         } else if line.has("Trace threshold (") {
             let run = &mut runs.at(line).run;
             run.doubt("it was stopped early by its trace threshold (-T)");
@@ -49,15 +59,17 @@ pub(super) fn read(text: &str) -> Vec<Located> {
             }
         } else if let Some(output) = runs.open().filter(|output| output.run.duration_s.is_none()) {
             let read = output.read_row(line, label, values);
-            line.require(read, &mut output.run);
+            if read != Some(false) {
+                line.require(read, &mut output.run);
+            }
         }
     }
     runs.finish(Output::measure)
 }
 
 impl Output {
-    /// `None` for a row of oslat's that is damaged.
-    fn read_row(&mut self, line: Line, label: &str, values: &str) -> Option<()> {
+    /// Whether the row is one of oslat's, and `None` if it is a damaged one.
+    fn read_row(&mut self, line: &Line, label: &str, values: &str) -> Option<bool> {
         let cores = self.cores.len();
         let each =
             |unit| columns(values.strip_suffix(unit)?, number).filter(|row| row.len() == cores);
@@ -71,8 +83,15 @@ impl Output {
                 self.maxes_us.iter().for_each(|&us| self.run.raise_max(us));
                 self.drops_fraction = label == "Maximum" && !values.contains('.');
             }
+            // The figures are not padded, so only this shows that a maximum lost a digit.
+            "Max-Min" => {
+                let mut extremes = self.mins_us.iter().zip(&self.maxes_us).zip(each("(us)")?);
+                if extremes.any(|((min_us, max_us), span_us)| min_us + span_us > max_us + 1.0) {
+                    self.run.doubt("Max-Min disagrees with the stated maximum");
+                }
+            }
             "Duration" | "runtime" => {
-                self.run.duration_s = each("(sec)")?.into_iter().reduce(f64::min).map(f64::round);
+                self.run.duration_s = each("(sec)")?.into_iter().reduce(f64::min);
             }
             _ if line.has("(us):") => {
                 let edge_us = number(label.strip_suffix("(us)")?)?;
@@ -81,9 +100,9 @@ impl Output {
                 self.buckets
                     .push(((edge_us * 1000.0).round() as u64, samples));
             }
-            _ => {}
+            _ => return Some(false),
         }
-        Some(())
+        Some(true)
     }
 
     fn histogram(&self, core: usize) -> Histogram {
@@ -119,7 +138,8 @@ impl Output {
                 .named(format!("CPU {}", self.cores[core]))
             });
         let mut run = Measurement::merge(cores).unwrap_or_default();
-        (run.tool, run.duration_s) = ("oslat", self.run.duration_s);
+        (run.tool, run.duration_s) = ("oslat", self.run.duration_s.map(f64::round));
+        let shown_s = self.run.duration_s;
         run.absorb(self.run);
         if self.drops_fraction {
             run.allow_for_dropped_fraction();
@@ -141,10 +161,13 @@ impl Output {
         } else if floor_us > run.max_us.map(|max_us| max_us + width_us / 2.0) {
             run.doubt("the histogram disagrees with the stated maximum");
         }
-        if let Some((ran_s, asked_s)) = run.duration_s.zip(self.asked_s)
-            && ran_s < asked_s * 0.999
-        {
-            run.doubt(format!("it was stopped after {ran_s} of {asked_s} s"));
+        if let Some((shown_s, asked_s)) = shown_s.zip(self.asked_s) {
+            let ran_s = shown_s.round();
+            if shown_s.max(ran_s) < asked_s * (1.0 - CLOCK_ERROR) {
+                run.doubt(format!("it was stopped after {ran_s} of {asked_s} s"));
+            } else {
+                run.duration_s = Some(ran_s.max(asked_s));
+            }
         }
         run.note("oslat polls: it times interruptions of a busy CPU, not wake-ups");
         run.cross_checked()

@@ -10,19 +10,6 @@ use super::scan::regex;
 pub const ESCAPE_SEQUENCE: &str =
     r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()].|c)";
 
-/// What stands before each line: a mail's quote marks, then a logger's stamp.
-const LINE_PREFIX: &str = concat!(
-    r"(?m)^(?:>[> ]*|(?:",
-    // `[   12.345678]`, `[2026-02-02 08:00:00]`: serial terminals and the kernel's log.
-    r"\[ *[0-9][0-9TZ :.+-]*[:.][0-9]+Z?\]",
-    // CI logs, `docker logs -t`, `journalctl -o short-iso`.
-    r"|[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-9]{2}:[0-9]{2}[0-9Z:.,+-]*",
-    // `ts` and `journalctl`.
-    r"|[A-Z][a-z]{2} [ 0-9][0-9] [0-9]{2}:[0-9]{2}:[0-9]{2}",
-    // The journal goes on with the host and the program.
-    r")(?: [!-~]+ [!-~]+\[[0-9]+\]:)? ?)",
-);
-
 /// Serial consoles add NULs, and so does UTF-16 without a byte order mark.
 pub(crate) fn without_nuls(text: Cow<'_, str>) -> Cow<'_, str> {
     replace(text, "\0", "")
@@ -42,15 +29,14 @@ fn with_plain_spaces(text: Cow<'_, str>) -> Cow<'_, str> {
     replace(text, "\u{a0}", " ")
 }
 
-/// Removes what terminals, loggers, mail programs and web pages add to a tool's output.
+/// Removes what terminals, editors and web pages add to a tool's output.
 pub(crate) fn plain_text(text: &str) -> Cow<'_, str> {
     static CODES: LazyLock<Regex> =
         LazyLock::new(|| regex(&format!(r"{ESCAPE_SEQUENCE}|\^C|\u{{feff}}")));
-    static PREFIX: LazyLock<Regex> = LazyLock::new(|| regex(LINE_PREFIX));
     static BREAKS: LazyLock<Regex> = LazyLock::new(|| regex(r"\r\n?"));
     let text = without_nuls(without_markup(text));
     let text = with_plain_spaces(replace_all(text, &BREAKS, "\n"));
-    replace_all(replace_all(text, &CODES, ""), &PREFIX, "")
+    replace_all(text, &CODES, "")
 }
 
 /// The text of a saved web page.

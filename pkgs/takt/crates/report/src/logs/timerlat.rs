@@ -8,17 +8,18 @@ use std::sync::LazyLock;
 use regex::Regex;
 use takt_model::measurement::{Histogram, Measurement};
 
-use super::scan::{
-    Line, Runs, any_of, clock_s, columns, common_divisor, count, lines_if_marked, number,
-};
+use super::lines::{Line, Log};
+use super::scan::{MAX_COLUMNS, Runs, any_of, clock_s, columns, common_divisor, count};
 use super::{Hints, Located, Unit, note_assumed_threads};
 
 const DEFAULT_PERIOD_US: f64 = 1000.0;
 /// The rows that end a histogram, in order.
 const LABELS: [&str; 5] = ["over:", "count:", "min:", "avg:", "max:"];
+/// Of `cur min avg max` in `top`.
+const GROUP_WIDTH: usize = 39;
 
 #[derive(Default)]
-struct Output {
+struct Output<'a> {
     /// The duration, the highest latency anywhere, and the doubts that belong to no CPU.
     whole: Measurement,
     unit: Option<Unit>,
@@ -28,9 +29,11 @@ struct Output {
     rows: Vec<Vec<u64>>,
     /// `hist`: the columns behind `LABELS`, as far as they have come.
     figures: Vec<Vec<f64>>,
+    /// `hist`: the first of those rows, which shows whether the log has kept its padding.
+    overflow_row: &'a str,
     /// `top`: a row for each CPU.
     cpus: Vec<Measurement>,
-    /// `top`: newer versions close the table with a row for all CPUs.
+    /// Newer versions close the table with the figures of all CPUs.
     has_total: bool,
     /// `hist`: a column times the thread, and not just the interrupt.
     times_thread: bool,
@@ -39,9 +42,11 @@ struct Output {
 
 static MARKS: LazyLock<Regex> = LazyLock::new(|| any_of(&["timerlat", "Timer Latency", "Index"]));
 
-pub(super) fn read(text: &str, hints: &Hints) -> Vec<Located> {
+pub(super) fn read(log: &Log, hints: &Hints) -> Vec<Located> {
     let mut runs = Runs::<Output>::new();
-    for line in lines_if_marked(text, &MARKS) {
+    // The histogram of `rtla osnoise` ends with the same rows, which hold no latencies.
+    let mut is_in_noise = false;
+    for line in log.lines_if_marked(&MARKS) {
         if runs.is_full() {
             break;
         } else if line.has("# RTLA timerlat histogram") {
@@ -58,6 +63,7 @@ pub(super) fn read(text: &str, hints: &Hints) -> Vec<Located> {
             runs.close_if(|output| !output.column_cpus.is_empty() || !output.cpus.is_empty());
             let cpus = names
                 .split_whitespace()
+                .take(MAX_COLUMNS)
                 .filter_map(|name| name.split_once('-'));
             let output = runs.at(line);
             output.column_cpus = cpus.map(|(_, cpu)| cpu.into()).collect();
@@ -69,8 +75,12 @@ pub(super) fn read(text: &str, hints: &Hints) -> Vec<Located> {
                 .doubt("it was stopped early by its trace threshold");
         } else if line.has("RTLA osnoise") {
             runs.close();
+            is_in_noise = true;
         } else if let Some(output) = runs.open() {
             output.read_line(line);
+        } else if is_in_noise && is_summary(line) {
+            line.account_for();
+            is_in_noise = !line.has("max:");
         }
     }
     runs.finish(|output| output.measure(hints))
@@ -82,25 +92,33 @@ fn days_and_clock_s(text: &str) -> Option<f64> {
     Some(count(days)? as f64 * 86_400.0 + clock_s(clock)?)
 }
 
-fn unit_in(line: Line) -> Option<Unit> {
+fn unit_in(line: &Line) -> Option<Unit> {
     [("(us)", Unit::Us), ("(ns)", Unit::Ns)]
         .into_iter()
         .find(|(tag, _)| line.has(tag))
         .map(|(_, unit)| unit)
 }
 
-/// A column without samples shows a dash.
-fn figure(text: &str) -> Option<f64> {
-    if text == "-" { Some(0.0) } else { number(text) }
+fn is_summary(line: &Line) -> bool {
+    LABELS.iter().any(|label| line.text.starts_with(label))
 }
 
-impl Output {
+/// A column without samples shows a dash, and its count tells that 0 from a latency.
+fn figure(text: &str) -> Option<f64> {
+    Some(if text == "-" {
+        0.0
+    } else {
+        count(text)? as f64
+    })
+}
+
+impl<'a> Output<'a> {
     fn to_us(&self, value: f64) -> f64 {
         self.unit.unwrap_or(Unit::Us).to_us(value)
     }
 
     /// `top` draws its table again every second.
-    fn start_frame(&mut self, line: Line, duration_s: Option<f64>) {
+    fn start_frame(&mut self, line: &Line, duration_s: Option<f64>) {
         if !self.cpus.is_empty() {
             self.whole.doubt(
                 "the live display does not show that the run ended; use rtla timerlat top -q",
@@ -120,7 +138,7 @@ impl Output {
         }
     }
 
-    fn read_line(&mut self, line: Line) {
+    fn read_line(&mut self, line: &Line<'a>) {
         let is_in_histogram = !self.column_cpus.is_empty() && self.figures.len() < LABELS.len();
         if line.has("events missed") {
             self.whole
@@ -128,7 +146,7 @@ impl Output {
         } else if is_in_histogram {
             self.read_histogram_row(line);
         } else if !self.column_cpus.is_empty() {
-            // Newer versions go on with the same figures over all CPUs.
+            self.read_histogram_total(line);
         } else if line.has("# Time unit is") {
             self.unit = unit_in(line);
         } else if let Some(duration) = line.after("# Duration:") {
@@ -136,12 +154,19 @@ impl Output {
         } else if let Some((cpu, row)) = line.text.split_once(" #")
             && count(cpu).is_some()
         {
+            let groups = row
+                .split('|')
+                .skip(1)
+                .map(|it| (it.trim_end(), GROUP_WIDTH));
+            line.require_widths(groups, &mut self.whole);
             let read = self.parse_top_row(line, row);
+            let read = read.filter(|_| self.cpus.len() < MAX_COLUMNS);
             let named = read.map(|read| read.named(format!("CPU {cpu}")));
             self.cpus.extend(line.require(named, &mut self.whole));
         } else if let Some(row) = line.after("ALL #") {
+            line.account_for();
             self.read_total(row);
-        } else if line.unterminated && count(line.text).is_some() && !self.has_total {
+        } else if line.may_be_cut && count(line.text).is_some() && !self.has_total {
             line.require(None::<()>, &mut self.whole);
         }
     }
@@ -156,12 +181,18 @@ impl Output {
         }
     }
 
-    fn read_histogram_row(&mut self, line: Line) {
+    fn read_histogram_row(&mut self, line: &Line<'a>) {
         let width = self.column_cpus.len();
         if let Some(row) = line.after(LABELS[self.figures.len()]) {
+            if self.figures.is_empty() {
+                self.overflow_row = line.text;
+            }
             // Only its padding shows whether a maximum beyond the buckets lost digits.
-            let is_padded = line.text.len() == "max: ".len() + 10 * width;
-            let may_be_cut = line.unterminated
+            let row_width = "max: ".len() + 10 * width;
+            let rows = [(self.overflow_row, row_width), (line.text, row_width)];
+            line.require_widths(rows, &mut self.whole);
+            let is_padded = line.text.len() == row_width;
+            let may_be_cut = line.may_be_cut
                 && !is_padded
                 && self.figures.first().and_then(|over| over.last()) != Some(&0.0);
             let row = columns(row, figure).filter(|row| row.len() == width && !may_be_cut);
@@ -176,8 +207,22 @@ impl Output {
         }
     }
 
+    /// The same rows over all CPUs.
+    fn read_histogram_total(&mut self, line: &Line) {
+        self.has_total |= line.text.starts_with("ALL:");
+        if self.has_total && is_summary(line) {
+            line.account_for();
+            if let Some(row) = line.after("max:") {
+                self.has_total = false;
+                for max in columns(row, figure).unwrap_or_default() {
+                    self.whole.raise_max(self.to_us(max));
+                }
+            }
+        }
+    }
+
     /// `count | cur min avg max | cur min avg max`.
-    fn parse_top_row(&mut self, line: Line, row: &str) -> Option<Measurement> {
+    fn parse_top_row(&mut self, line: &Line, row: &str) -> Option<Measurement> {
         let mut groups = row.split('|');
         let mut cpu = Measurement {
             samples: Some(count(groups.next()?)?),
@@ -193,9 +238,9 @@ impl Output {
                     [min, avg, max].map(|value| Some(self.to_us(value)));
             }
         }
-        // Figures are padded to nine places, which shows whether the last one lost digits.
-        let is_padded = row.split('|').nth(2).is_some() && row.rsplit('|').next()?.len() == 39;
-        (cpu.max_us.is_some() && (is_padded || !line.unterminated)).then_some(cpu)
+        let has_all_groups = row.matches('|').count() >= 2 + usize::from(self.has_user_threads);
+        let is_padded = row.rsplit('|').next()?.len() == GROUP_WIDTH;
+        (cpu.max_us.is_some() && has_all_groups && (is_padded || !line.may_be_cut)).then_some(cpu)
     }
 
     /// In the log's unit. Empty rows are left out, so the others only suggest it.
@@ -223,14 +268,22 @@ impl Output {
             return None;
         };
         let is_last_of_cpu = |&n: &usize| self.column_cpus.get(n + 1) != self.column_cpus.get(n);
-        let cpu = |n: usize| {
+        let cpu = |last: usize| {
+            let of_cpu = (0..=last).rev();
+            let mut of_cpu = of_cpu.take_while(|&n| self.column_cpus[n] == self.column_cpus[last]);
+            let sampled = of_cpu.find(|&n| counts.get(n) > Some(&0.0));
+            let n = sampled.unwrap_or(last);
+            let latency_us = |row: &[f64]| Some(sampled.and(Some(self.to_us(*row.get(n)?))));
             let mut cpu = Measurement {
-                min_us: Some(self.to_us(*mins.get(n)?)),
-                avg_us: Some(self.to_us(*avgs.get(n)?)),
-                max_us: Some(self.to_us(*maxes.get(n)?)),
+                min_us: latency_us(mins)?,
+                avg_us: latency_us(avgs)?,
+                max_us: latency_us(maxes)?,
                 samples: Some(*counts.get(n)? as u64),
                 ..Measurement::default()
             };
+            if n != last {
+                cpu.doubt("a thread took no samples, so the figures are of the step before it");
+            }
             let buckets = self.rows.iter().map(|row| (row[0] / step, row[n + 1]));
             let mut histogram = Histogram::new(self.to_us(step as f64), buckets);
             histogram.overflows = *overflows.get(n)? as u64;
@@ -244,13 +297,12 @@ impl Output {
     }
 
     fn measure(mut self, hints: &Hints) -> Measurement {
-        for max in self
-            .figures
-            .get(LABELS.len() - 1)
-            .cloned()
-            .unwrap_or_default()
-        {
-            self.whole.raise_max(self.to_us(max));
+        if let [_, counts, _, _, maxes] = &self.figures[..] {
+            let is_sampled = |&(n, &max): &(usize, &f64)| max > 0.0 || counts.get(n) > Some(&0.0);
+            let maxes = maxes.iter().enumerate().filter(is_sampled);
+            if let Some(max) = maxes.map(|(_, &max)| max).reduce(f64::max) {
+                self.whole.raise_max(self.to_us(max));
+            }
         }
         if self.whole.timeline.is_cumulative {
             self.record_frame();

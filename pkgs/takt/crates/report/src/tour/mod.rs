@@ -11,7 +11,7 @@ use serde::Serialize;
 use takt_model::run::Run;
 use takt_model::text::printable;
 use takt_model::tour::{FLOOR, FULL_SYSTEM, MonitorCounts, RoundResult, Settings, Tour};
-use takt_model::versioned::{self, Versioned};
+use takt_model::versioned::Versioned;
 use takt_sys::files;
 
 use crate::compare::{self, Comparison, Repeat, Stage};
@@ -168,7 +168,7 @@ fn read_run(folder: &Path, visit: &RoundResult) -> Result<Repeat> {
     }
     let file = visit.run_file()?;
     let text = files::read_text(&folder.join(&file), Run::MAX_BYTES)?;
-    let run: Run = versioned::from_json(&text).context("its run is damaged")?;
+    let run = Run::from_json(&text).context("its run is damaged")?;
     let criteria = Criteria::for_run(&run, Purpose::Tour)?;
     let report = Report::of_run(&run, &criteria);
     let is_whole = run.interruption.is_none() && report.samples > Some(0);
