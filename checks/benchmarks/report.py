@@ -13,6 +13,8 @@ from pathlib import Path
 
 REPEATS = 21
 PERIOD_US = 250
+MAX_CPU_S = 0.1
+MAX_GROWTH = 11
 TITLES = "RTH|----lat min|----lat avg|----lat max|-overrun|---msw|---lat best|--lat worst"
 
 
@@ -74,6 +76,8 @@ def main(takt: str) -> None:
         cpus.append(cpu)
         print(f"{name:24}  median {wall:.3f} s, CPU {cpu:.3f} s")
     print(f"Ten times the input costs {cpus[2] / cpus[0]:.1f} times the CPU time")
+    if cpus[0] >= MAX_CPU_S or cpus[2] > MAX_GROWTH * cpus[0]:
+        sys.exit(f"The targets are {MAX_CPU_S} s for 12 hours, and {MAX_GROWTH} times that for 120")
 
 
 if __name__ == "__main__":
