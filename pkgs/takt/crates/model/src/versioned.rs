@@ -5,14 +5,13 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-/// A value of two bytes can take 600 in memory. A run's histogram has up to 100,000.
-const MAX_VALUES: usize = 500_000;
-
 pub trait Versioned {
     const FORMAT: &'static str;
     const VERSION: u64;
     /// The versions since this one have only added fields that have defaults.
     const OLDEST_VERSION: u64 = Self::VERSION;
+    /// A value of a few bytes can take 600 in memory. A run's histogram has up to 100,000.
+    const MAX_VALUES: usize = 500_000;
 }
 
 pub fn to_json<T: Versioned + Serialize>(body: &T) -> Result<String> {
@@ -34,8 +33,9 @@ pub fn to_json<T: Versioned + Serialize>(body: &T) -> Result<String> {
 pub fn from_json<T: Versioned + DeserializeOwned>(text: &str) -> Result<T> {
     let format = T::FORMAT;
     ensure!(
-        count_values(text) <= MAX_VALUES,
-        "it holds more than {MAX_VALUES} JSON values, which no {format} file does; is it the right file?"
+        count_values(text) <= T::MAX_VALUES,
+        "it holds more than {} JSON values, which no {format} file does; is it the right file?",
+        T::MAX_VALUES
     );
     let mut object: Map<String, Value> = serde_json::from_str(text)
         .with_context(|| format!("not a whole JSON object, so not a {format} file"))?;

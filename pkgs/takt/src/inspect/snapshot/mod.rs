@@ -38,6 +38,8 @@ pub(crate) struct Snapshot {
 
 impl Versioned for Snapshot {
     const FORMAT: &'static str = "takt-snapshot";
+    /// It grows with the machine, and is read under a cap on memory instead.
+    const MAX_VALUES: usize = usize::MAX;
     const VERSION: u64 = 1;
 }
 
