@@ -275,9 +275,12 @@ fn runs_of_trials(machine: &Machine) -> Result<Vec<PathBuf>> {
 }
 
 fn guest_of_trace(item: &Item) -> Option<String> {
+    #[derive(serde::Deserialize)]
+    struct Diagnosis {
+        guest: String,
+    }
     let text = files::read_bytes(&item.path.join("trace.json"), MAX_JSON_BYTES).ok()?;
-    let diagnosis: serde_json::Value = serde_json::from_slice(&text).ok()?;
-    Some(diagnosis["guest"].as_str()?.to_owned())
+    Some(serde_json::from_slice::<Diagnosis>(&text).ok()?.guest)
 }
 
 fn is_own_name(item: &Item, run: &Run) -> bool {
