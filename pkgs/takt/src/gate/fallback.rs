@@ -30,7 +30,11 @@ pub fn stage(machine: &Machine, settings: &GateSettings) -> Result<()> {
             loader.set_counter(&staged, Some(Counter::fresh(settings.tries)))?;
         }
     }
-    way_back.secure()?;
+    match nixos::booted(machine) {
+        // Its boot may have left an older system as the way back, for want of room.
+        Ok(booted) if way_back.is_kept(&booted.system) => way_back.lead_to(&booted.system)?,
+        _ => way_back.secure()?,
+    }
     if !way_back.kept_systems().is_empty() {
         keep_room(machine, &loader);
         if let Err(error) = way_back.check(Compare::Sizes) {

@@ -4,6 +4,7 @@ use takt_model::trial::Outcome::{Kept, Rejected};
 use takt_sys::boot_entry::Entry;
 use takt_sys::files::Compare;
 use takt_sys::history::History;
+use takt_sys::nixos;
 use takt_sys::way_back::WayBack;
 
 use super::faults::{DAMAGES, Damage, Disk, Fault, lasting_faults};
@@ -98,6 +99,20 @@ fn a_good_system_is_kept_on_a_full_disk_and_is_the_way_back() {
         pc.power_on();
         assert_went_back(&pc, "good-2");
     }
+}
+
+#[test]
+fn a_rebuild_mends_the_way_back_that_an_older_takt_left_a_generation_behind() {
+    let pc = Pc::commissioned(1);
+    pc.rebuild("good-2");
+    pc.suffer(&[Fault::NoRoomForKernels]);
+    pc.power_on();
+    pc.suffer(&[]);
+    // It moved the root only once it had made the copy.
+    nixos::protect(&pc.machine, "last-good", &store_path("good")).unwrap();
+    pc.rebuild("bad");
+    pc.power_on();
+    assert_went_back(&pc, "good-2");
 }
 
 #[test]
