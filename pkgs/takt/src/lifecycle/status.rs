@@ -41,7 +41,7 @@ pub struct Status {
     rolled_back: Option<Generation>,
     /// Why it cannot be told whether the machine went back.
     unreadable_trial: Option<String>,
-    /// The system profile's, if that is not the booted system.
+    /// The system profile's, unless that or a specialisation of it is booted.
     #[serde(skip)]
     wanted: Option<Generation>,
     /// From the active plan to that of the system which boots next.
@@ -125,12 +125,17 @@ impl Status {
         };
         let rolled_back = gate::rolled_back(machine, &active);
         let next_plan = plan_of(machine, &next.system).ok();
+        // 'nixos-rebuild switch --specialisation' leaves the profile on the parent.
+        let is_booted = |generation: &Generation| {
+            let children = nixos::specialisations(machine, &generation.system);
+            generation.system == booted.system || children.iter().any(|it| it.1 == booted.system)
+        };
         Ok(Self {
             pending: next_plan
                 .map(|plan| Diff::between(&active, &plan))
                 .transpose()?,
             staged: Some(next).filter(|next| next.system != booted.system),
-            wanted: nixos::profile(machine).filter(|it| it.system != booted.system),
+            wanted: nixos::profile(machine).filter(|it| !is_booted(it)),
             booted,
             last_good,
             no_way_back,

@@ -27,10 +27,8 @@ pub fn systems(machine: &Machine, plan: &Plan, wanted: &[String]) -> Result<Vec<
         entry_id,
     };
     let mut stages = Vec::new();
-    let specialisations = booted.system.join("specialisation");
-    for name in machine.list(&specialisations).unwrap_or_default() {
-        let system = machine.link_target(specialisations.join(&name));
-        let entries = system.map_or(Ok(Vec::new()), |it| loader.entries_of(&it))?;
+    for (name, system) in nixos::specialisations(machine, &booted.system) {
+        let entries = loader.entries_of(&system)?;
         let entry = entries.iter().find(|entry| entry.is_stage());
         stages.extend(entry.map(|it| stop(&name, &it.system, Some(it.id.clone()))));
     }

@@ -102,6 +102,21 @@ fn an_update_that_is_not_running_never_passes_for_want_of_a_record() {
 }
 
 #[test]
+fn a_specialisation_of_the_profiles_system_counts_as_the_update() {
+    let plant = host_alone();
+    plant.write("boot/loader/loader.conf", "preferred nixos-a.conf");
+    let entry = format!("options init={BOOTED}/init");
+    plant.write("boot/loader/entries/nixos-a.conf", &entry);
+    plant.link("nix/var/nix/profiles/system", "system-9-link");
+    plant.link("nix/var/nix/profiles/system-9-link", "/nix/store/b");
+    let objection = || Status::of(&plant.machine()).unwrap().why_not_updated(None);
+    plant.link("nix/store/b/specialisation/line-1", "/nix/store/c");
+    assert!(objection().is_some());
+    plant.link("nix/store/b/specialisation/line-2", BOOTED);
+    assert_eq!(objection(), None);
+}
+
+#[test]
 fn waiting_ends_with_the_verdict_or_with_patience() {
     let plant = host_alone();
     let passes = |timeout| {

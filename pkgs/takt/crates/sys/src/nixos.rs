@@ -59,6 +59,14 @@ pub fn booted(machine: &Machine) -> Result<Generation> {
     Ok(generation_of(machine, &system))
 }
 
+/// The name and the system of each.
+pub fn specialisations(machine: &Machine, system: &Path) -> Vec<(String, PathBuf)> {
+    let folder = system.join("specialisation");
+    let names = machine.list(&folder).unwrap_or_default().into_iter();
+    let read = |name| machine.link_target(folder.join(&name)).map(|it| (name, it));
+    names.filter_map(read).collect()
+}
+
 pub(crate) fn gc_root(name: &str) -> PathBuf {
     Path::new(GC_ROOTS).join(name)
 }
