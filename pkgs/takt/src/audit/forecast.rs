@@ -42,6 +42,7 @@ pub(crate) fn obstacles(machine: &Machine, plan: &Plan) -> Vec<Finding> {
         findings.push(sharing::cores(machine, plan));
     }
     findings.extend(processor_features(machine, plan));
+    findings.extend(frequency_driver(machine, plan));
     findings.extend(frequency::turbo_without_a_driver(machine, plan));
     for (name, guest) in &plan.guests {
         let present = guest.pci.iter().filter(|card| {
@@ -57,6 +58,16 @@ pub(crate) fn obstacles(machine: &Machine, plan: &Plan) -> Vec<Finding> {
     }
     findings.retain(|it| !it.is_acceptable());
     findings
+}
+
+/// Only a kernel that was told to drop its driver shows whether the firmware lets it.
+fn frequency_driver(machine: &Machine, plan: &Plan) -> Option<Finding> {
+    let booted = machine.read("/proc/cmdline").ok()?;
+    let parameter = booted
+        .split(' ')
+        .find(|it| it.ends_with("_pstate=disable"))?;
+    let is_declared = plan.boot.kernel_parameters.iter().any(|it| it == parameter);
+    is_declared.then(|| frequency::driver(machine, plan, ""))
 }
 
 fn cards(plan: &Plan) -> impl Iterator<Item = &PciDevice> {

@@ -162,3 +162,25 @@ fn the_welcome_names_them_from_the_carried_plan() {
         text()
     );
 }
+
+#[test]
+fn the_tuned_entry_shows_a_frequency_driver_that_the_firmware_keeps() {
+    let mut plant = fit_plant();
+    plant.write("proc/cpuinfo", &format!("{CPUINFO} hwp"));
+    plant.write(
+        &format!("{CPU}/cpu0/cpufreq/scaling_driver"),
+        "intel_pstate",
+    );
+    plant.write(&format!("{CPU}/cpu4/cpufreq/scaling_governor"), "powersave");
+    let parameters = &mut plant.plan.boot.kernel_parameters;
+    parameters.push("intel_pstate=disable".into());
+
+    plant.write("proc/cmdline", "quiet");
+    assert_eq!(warnings(&plant), [] as [String; 0]);
+    plant.write("proc/cmdline", "quiet intel_pstate=disable");
+    let found = warnings(&plant);
+    assert!(
+        found.len() == 1 && found[0].contains("fullSpeed"),
+        "{found:?}"
+    );
+}

@@ -179,5 +179,7 @@ fn the_limit_is_at_most_half_of_the_disk() {
     store_run(&plant, 1, |_| {});
     let disk = rustix::fs::statvfs(plant.path(RUNS)).unwrap();
     let outcome = prune(&plant, &format!("--max-mib {}", u32::MAX), 0);
-    assert_eq!(outcome["limit_bytes"], disk.f_blocks * disk.f_frsize / 2);
+    // The size of a disk in a pool changes as the pool fills.
+    let share = outcome["limit_bytes"].as_f64().unwrap() / (disk.f_blocks * disk.f_frsize) as f64;
+    assert!((0.49..0.51).contains(&share), "{share}");
 }
