@@ -1,6 +1,7 @@
 """Evaluate the areas of the Nix code that have changed, and write the goldens."""
 
 import argparse
+import os
 import subprocess
 import sys
 import time
@@ -23,6 +24,8 @@ def evaluate(area: Area, writes: bool) -> bool:
         done = subprocess.run(
             [sys.executable, "-m", *command],
             cwd=CHECKOUT / "checks",
+            # Nix would collect garbage many times on its way to the size that most of these need.
+            env={"GC_INITIAL_HEAP_SIZE": "3G"} | os.environ,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
