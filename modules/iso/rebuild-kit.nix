@@ -66,6 +66,11 @@ let
     texts = [
       pkgs.buildPackages.mypy
       pkgs.python3
+    ]
+    # takt.machine.vendor chooses between them.
+    ++ lib.optionals (with config.hardware.cpu; amd.updateMicrocode || intel.updateMicrocode) [
+      pkgs.microcode-amd
+      pkgs.microcode-intel
     ];
   };
 
