@@ -164,3 +164,11 @@ fn rtlas_other_tables_are_accounted_for() {
         assert_verdict(&report, Inconclusive, "looks like");
     }
 }
+
+#[test]
+fn a_screen_that_cuts_off_a_cpus_thread_does_not_pass() {
+    let whole = log("timerlat-hist.txt");
+    assert_passes(&judged(&whole, 500.0));
+    let cut: String = whole.lines().map(|it| format!("{it:.35}\n")).collect();
+    assert_verdict(&judged(&cut, 500.0), Inconclusive, "cut off");
+}

@@ -307,6 +307,11 @@ impl<'a> Output<'a> {
         if self.whole.timeline.is_cumulative {
             self.record_frame();
         }
+        let column_counts = self.column_cpus.chunk_by(String::eq).map(<[_]>::len);
+        if column_counts.clone().min() != column_counts.max() {
+            self.whole
+                .doubt("some of the last CPU's columns are cut off");
+        }
         let step = self.bucket_size(hints);
         let cpus = self.histogram_cpus(step).unwrap_or(self.cpus);
         let mut whole = self.whole;
