@@ -1,6 +1,7 @@
 //! What must hold before QEMU starts. Everything is checked before any device is touched.
 
-use std::os::unix::fs::MetadataExt;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 
 use anyhow::{Context, Result, ensure};
 use takt_model::plan::{Guest, Plan};
@@ -29,6 +30,17 @@ pub fn prepare(machine: &Machine, plan: &Plan, guest: &Guest) -> Result<()> {
             folder.display()
         )
     })?;
+    share_kvm(machine, owner.gid()).context("cannot give /dev/kvm to QEMU's group")?;
     taps::create(machine, guest, owner.uid())?;
     vfio::hand_over(machine, guest, owner.uid(), owner.gid())
+}
+
+/// The kernel makes the node for root alone. udev changes that, but no unit waits for it.
+fn share_kvm(machine: &Machine, gid: u32) -> Result<()> {
+    let node = machine.path("/dev/kvm");
+    if node.metadata().is_ok_and(|it| it.mode() & 0o077 == 0) {
+        chown(&node, None, Some(gid))?;
+        fs::set_permissions(&node, Permissions::from_mode(0o660))?;
+    }
+    Ok(())
 }
