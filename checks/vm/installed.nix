@@ -12,8 +12,12 @@ let
   others = removeAttrs generations.changes [ installed ] // {
     good = { };
   };
+  forgetful = import ../../modules/flake-lib/forgetful.nix { inherit lib; };
   systemOf =
-    generation: (extendModules { modules = [ { inherit generation; } ]; }).config.system.build.toplevel;
+    generation:
+    forgetful (
+      _: (extendModules { modules = [ { inherit generation; } ]; }).config.system.build.toplevel
+    );
   when = generation: lib.mkIf (config.generation == generation);
 in
 {
@@ -32,7 +36,11 @@ in
       {
         # Only their paths, so that each can leave the evaluator's memory before the next.
         system.build.generations = lib.mapAttrs (name: _: "${systemOf name}") others;
+        # nixpkgs makes the disk just large enough, and a full disk fails the audit.
+        boot.growPartition = true;
         virtualisation = {
+          diskSize = 16384;
+          fileSystems."/".autoResize = true;
           useBootLoader = true;
           useEFIBoot = true;
         };
