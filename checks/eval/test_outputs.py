@@ -1,9 +1,11 @@
 """Every output evaluates to a derivation, and what its build would check is checked."""
 
 import json
+import os
 import re
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -151,9 +153,20 @@ def test_generated_scripts_pass_shellcheck(flake, tmp_path):
 
 
 @pytest.fixture(scope="module")
-def checks(flake):
+def statistics(tmp_path_factory):
+    return tmp_path_factory.mktemp("nix") / "statistics.json"
+
+
+@pytest.fixture(scope="module")
+def checks(flake, statistics):
     """In one process, as `nix flake check` evaluates them."""
-    return flake.evaluate(f"checks.{SYSTEM}", "builtins.mapAttrs (_: it: it.drvPath)")
+    with mock.patch.dict(os.environ, NIX_SHOW_STATS="1", NIX_SHOW_STATS_PATH=str(statistics)):
+        return flake.evaluate(f"checks.{SYSTEM}", "builtins.mapAttrs (_: it: it.drvPath)")
+
+
+@pytest.mark.usefixtures("checks")
+def test_the_checks_do_not_pile_up_in_memory(statistics):
+    assert json.loads(statistics.read_text())["gc"]["heapSize"] < 6e9
 
 
 def test_every_released_check_is_there_and_scenarios_share_a_machine(checks):

@@ -6,6 +6,11 @@
 { lib }:
 
 let
+  # A collection in the middle of a system finds stale words on the stack, and keeps the earlier
+  # systems that they point to. Nix cannot be asked to collect between two, so give it cause.
+  mebibyte = lib.strings.replicate 1024 (lib.strings.replicate 1024 " ");
+  makeGarbage = sizeMiB: lib.foldl' (_: _: "${mebibyte}.") "" (lib.range 1 sizeMiB);
+
   summarise =
     derivation:
     let
@@ -27,4 +32,4 @@ let
 
   combine = summary: second: lib.genAttrs summary.names (name: second.${name}) // summary.strings;
 in
-make: combine (summarise (make null)) (make null)
+make: builtins.seq (makeGarbage 1024) (combine (summarise (make null)) (make null))
