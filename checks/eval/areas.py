@@ -59,7 +59,7 @@ GOLDENS = Area(
 )
 # The longest first, as two run at a time.
 AREAS = (
-    Area("iso", ("modules/iso", "hosts/plantpc/", *PROFILES), ("iso", "offline")),
+    Area("package", ("pkgs/takt/package.nix",), ("package",)),
     Area(
         "outputs",
         (
@@ -88,7 +88,7 @@ AREAS = (
         ),
         ("declarations", "cpu_lists", "suggest"),
     ),
+    Area("iso", ("modules/iso", "hosts/plantpc/", *PROFILES), ("iso", "offline")),
     GOLDENS,
-    Area("package", ("pkgs/takt/package.nix",), ("package",)),
     Area("templates", ("hosts/templates/", "modules/flake-lib/"), ("templates",)),
 )
