@@ -10,6 +10,9 @@ let
   # systems that they point to. Nix cannot be asked to collect between two, so give it cause.
   mebibyte = lib.strings.replicate 1024 (lib.strings.replicate 1024 " ");
   makeGarbage = sizeMiB: lib.foldl' (_: _: "${mebibyte}.") "" (lib.range 1 sizeMiB);
+  # Each system is evaluated well down the stack, so that it leaves no such word near the top.
+  deepDown =
+    depth: value: if depth == 0 then value else builtins.seq (deepDown (depth - 1) value) value;
 
   summarise =
     derivation:
@@ -32,4 +35,4 @@ let
 
   combine = summary: second: lib.genAttrs summary.names (name: second.${name}) // summary.strings;
 in
-make: builtins.seq (makeGarbage 1024) (combine (summarise (make null)) (make null))
+make: builtins.seq (makeGarbage 1024) (combine (deepDown 50 (summarise (make null))) (make null))
