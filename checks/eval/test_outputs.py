@@ -166,7 +166,8 @@ def checks(flake, statistics):
 
 @pytest.mark.usefixtures("checks")
 def test_the_checks_do_not_pile_up_in_memory(statistics):
-    assert json.loads(statistics.read_text())["gc"]["heapSize"] < 6e9
+    """The limit that docs/testing.md states. Chance alone moves the figure by gigabytes."""
+    assert json.loads(statistics.read_text())["gc"]["heapSize"] < 8e9
 
 
 def test_every_released_check_is_there_and_scenarios_share_a_machine(checks):
