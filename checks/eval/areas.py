@@ -88,7 +88,7 @@ AREAS = (
         ),
         ("declarations", "cpu_lists", "suggest"),
     ),
-    Area("iso", ("modules/iso", "hosts/plantpc/", *PROFILES), ("iso", "offline")),
     GOLDENS,
+    Area("iso", ("modules/iso", "hosts/plantpc/", *PROFILES), ("iso", "offline")),
     Area("templates", ("hosts/templates/", "modules/flake-lib/"), ("templates",)),
 )

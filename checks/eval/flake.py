@@ -1,5 +1,6 @@
 """Running Nix on a copy of the checkout."""
 
+import functools
 import json
 import os
 import shutil
@@ -90,6 +91,7 @@ class Flake:
         return json.loads(done.stdout)
 
 
+@functools.lru_cache(maxsize=4)
 def graph_of(derivation: str) -> dict[str, Any]:
     return json.loads(run("nix", "derivation", "show", "--recursive", derivation).stdout)
 

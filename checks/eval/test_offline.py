@@ -35,6 +35,7 @@ OFFLINE_CHANGES = {
 }
 
 
+@functools.cache
 def paths_kept_by(kit):
     """Only what the kit's files are sure to name. Their closures hold more."""
     graph = graph_of(kit)
