@@ -27,7 +27,7 @@ def test_the_package_tests_pass_as_nix_would_run_them(flake, kept):
     source = flake.evaluate(f"packages.{SYSTEM}.takt", 'package: "${package.src}"')
     build = kept / "source"
     shutil.rmtree(build, ignore_errors=True)
-    # The copies are new, so cargo compiles all of takt again, and misses any file that is gone.
+    # The copies are new, so cargo compiles takt again, and fails if the package lacks a file.
     run("cp", "-r", "--no-preserve=mode", source, build)
     vendoring = run("cargo", "vendor", "--locked", kept / "vendor", cwd=build).stdout
     (kept / "config.toml").write_text(vendoring)
