@@ -159,3 +159,33 @@ tests:
           - { value: 1, labels: '{alertname="TaktStorageOverLimit",instance="a"}' }
           - { value: 1, labels: '{alertname="TaktNoWayBack",instance="c"}' }
           - { value: 1, labels: '{alertname="TaktDiskFilling",instance="c"}' }
+
+  - name: programs hang, crash and miss deadlines, but a held or stopped one has not failed
+    input_series:
+      - *alive
+      - { series: 'takt_guest_condition{instance="a",condition="stalled"}', values: 0x19 1x10 }
+      - { series: 'takt_guest_condition{instance="fine",condition="alive"}', values: 1x30 }
+      - { series: 'takt_incidents_total{instance="a",kind="crash"}', values: 0x9 1x20 }
+      - { series: 'takt_incidents_total{instance="b",kind="miss"}', values: 0x9 1x20 }
+      - { series: 'takt_incidents_total{instance="fine",kind="miss"}', values: 4x30 }
+      - { series: 'takt_control_service_state{instance="a",state="failed"}', values: 1x30 }
+      - { series: 'takt_control_service_state{instance="fine",state="stopped"}', values: 1x30 }
+      - { series: 'takt_cycle_running{instance="a"}', values: 0x30 }
+      - { series: 'takt_cycle_running{instance="held"}', values: 0x30 }
+      - { series: 'takt_gate_state{instance="held",state="on_trial"}', values: 1x30 }
+      - { series: 'takt_guest_supervised{instance="c"}', values: 0x30 }
+      - { series: 'takt_guest_supervised{instance="fine"}', values: 1x23 0 0 1x5 }
+      - { series: 'takt_guest_release_audit_passed{instance="c"}', values: 0x30 }
+      - { series: 'takt_gate_other_machine{instance="c"}', values: 1x30 }
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 25m
+        exp_samples:
+          - { value: 1, labels: '{alertname="TaktGuestHangs",instance="a"}' }
+          - { value: 1, labels: '{alertname="TaktIncident",instance="a"}' }
+          - { value: 1, labels: '{alertname="TaktControlServiceFailed",instance="a"}' }
+          - { value: 1, labels: '{alertname="TaktCycleNotRunning",instance="a"}' }
+          - { value: 1, labels: '{alertname="TaktDeadlineMissed",instance="b"}' }
+          - { value: 1, labels: '{alertname="TaktGuestUnsupervised",instance="c"}' }
+          - { value: 1, labels: '{alertname="TaktReleaseAuditFailed",instance="c"}' }
+          - { value: 1, labels: '{alertname="TaktOtherMachine",instance="c"}' }

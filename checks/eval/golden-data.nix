@@ -6,7 +6,6 @@
 }:
 
 let
-  generations = import ../hosts/testbench/generations.nix { inherit lib; };
   testbench =
     modules:
     lib.nixosSystem {
@@ -17,23 +16,31 @@ let
         (import ../shared-pkgs.nix pkgs)
       ];
     };
-  changed =
-    change:
-    testbench [
-      generations.good
-      change
-    ];
+  familyOf =
+    name:
+    let
+      family = import ../hosts/testbench/${name}.nix { inherit lib; };
+    in
+    prefixed name (
+      lib.mapAttrs (
+        _: change:
+        testbench [
+          family.common
+          change
+        ]
+      ) family.changes
+    );
 
   hosts = {
     inherit (self.nixosConfigurations) plantpc;
     testbench = testbench [ ];
-    "generations/good" = changed { };
   }
   // lib.mapAttrs' (file: _: {
     name = "variants/${lib.removeSuffix ".nix" file}";
     value = testbench [ ../hosts/testbench/variants/${file} ];
   }) (builtins.readDir ../hosts/testbench/variants)
-  // prefixed "generations" (lib.mapAttrs (_: changed) generations.changes)
+  // familyOf "generations"
+  // familyOf "programs"
   // prefixed "tour" (withStages (testbench [ ../hosts/testbench/tour.nix ]));
 
   withStages =

@@ -12,10 +12,10 @@ type Files = dict[str, str]
 
 def base_of(host: str) -> str | None:
     group, _, name = host.partition("/")
-    first = {"generations": "good", "tour": "takt"}.get(group, name)
+    first = {"generations": "good", "programs": "first", "tour": "takt"}.get(group, name)
     if name != first:
         return f"{group}/{first}"
-    return "testbench" if group in ("generations", "tour", "variants") else None
+    return "testbench" if group in ("generations", "programs", "tour", "variants") else None
 
 
 def hosts() -> list[str]:

@@ -25,6 +25,7 @@ OFFLINE_CHANGES = {
       takt.guests.plc.cpus = lib.mkForce "6-7"; takt.guests.plc.memoryMiB = lib.mkForce 3072;
       takt.guests.plc.idle = "halt"; takt.guests.plc.latency.maxUs = lib.mkForce 40;
       takt.guests.plc.interfaces = [ { bridge = "br0"; } ];
+      takt.guests.plc.health.coreDumpsMiB = 512; takt.guests.plc.health.cycle = true;
       takt.guests.plc.pci = [ { address = "04:00.0"; id = "8086:1533"; fieldbus = true; } ];""",
     "the gate": """takt.gate.durationSeconds = 60; takt.gate.checks.network = null;
       takt.gate.watchdogSeconds = null; takt.gate.tries = 2;

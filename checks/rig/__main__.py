@@ -28,9 +28,9 @@ class Group:
     hosts: list[str]
 
 
-GENERATIONS = sorted(
-    (it.name for it in GOLDEN.glob("generations/*")), key=lambda it: it != "offline"
-)
+def family(name: str, installed: str) -> list[str]:
+    members = sorted((it.name for it in GOLDEN.glob(f"{name}/*")), key=lambda it: it != installed)
+    return [f"{name}/{it}" for it in members]
 
 
 def groups() -> list[Group]:
@@ -46,8 +46,9 @@ def groups() -> list[Group]:
         Group(
             ["rollback", "faults", "switch"],
             ["helpers", "generations"],
-            [f"generations/{it}" for it in GENERATIONS],
+            family("generations", "offline"),
         ),
+        Group(["update"], ["helpers", "generations"], family("programs", "first")),
     ]
 
 

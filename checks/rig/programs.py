@@ -13,6 +13,7 @@ ROOT = Path(__file__).resolve().parents[2]
 C_PROGRAMS = {
     "takt-doorbell": "pkgs/takt-doorbell/responder.c",
     "takt-robot": "pkgs/takt-robot/*.c",
+    "testbench-cycle": "checks/hosts/guest/cycle.c",
     "testbench-echo": "pkgs/takt/tests/channel/echo.c",
 }
 

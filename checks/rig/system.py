@@ -19,6 +19,7 @@ GUEST_MODULES = ["virtio_pci", "vmw_vsock_virtio_transport", "e1000e"]
 GUEST_IOMMU = ["-device", "intel-iommu,intremap=off,caching-mode=on"]
 IOMMU_MODULES = ["vfio_iommu_type1"]
 GUEST_PROGRAMS = ["chrt", "cyclictest", "oslat", "perl", "prlimit", "rtla", "trace-cmd"]
+ON_PATH = {"systemd": ["journalctl", "systemctl"], "coreutils": ["cp", "du"]}
 RIG_PARAMETERS = ["console=ttyS0", "net.ifnames=0", "systemd.show_status=error"]
 
 
@@ -43,8 +44,10 @@ def link_programs(tree: Tree, texts: list[str], folder: str) -> None:
     # The programs that takt finds through a unit's PATH. The first link brings all of Debian's.
     for iproute in set(re.findall(r"/nix/store/\w+-iproute2-[\d.]+/bin", "\n".join(texts))):
         tree.add_link(iproute, folder)
-    for systemd in set(re.findall(r"/nix/store/\w+-systemd-[\d.]+/bin", "\n".join(texts))):
-        tree.add_link(f"{systemd}/systemctl", f"{folder}/systemctl")
+    for package, names in ON_PATH.items():
+        for path in set(re.findall(rf"/nix/store/\w+-{package}-[\d.]+/bin", "\n".join(texts))):
+            for name in names:
+                tree.add_link(f"{path}/{name}", f"{folder}/{name}")
 
 
 def has_doorbell(golden: dict[str, str]) -> bool:
@@ -54,7 +57,10 @@ def has_doorbell(golden: dict[str, str]) -> bool:
 def guest_initramfs(golden: dict[str, str], takt: Path) -> bytes:
     has_shares = "-fsdev" in golden["qemu-arguments"]
     modules = GUEST_MODULES + SHARE_MODULES * has_shares + IOMMU_MODULES * has_doorbell(golden)
+    modules += ["i6300esb"] * ("i6300esb" in golden["qemu-arguments"])
     tree = debian.initramfs("guest-init", modules)
+    for name in ("journalctl", "systemctl", "systemd-cat", "systemd-coredump"):
+        tree.add_file(f"/bin/{name}", (debian.FILES / "guest-systemd").read_text(), 0o755)
     tree.add_program("/bin/takt", takt.with_name("takt-agent"))
     for program in GUEST_PROGRAMS:
         tree.add_program(f"/bin/{program}", Path("/usr/bin", program))
@@ -67,12 +73,12 @@ def guest_initramfs(golden: dict[str, str], takt: Path) -> bytes:
     return tree.to_initramfs()
 
 
-def add_nixos_guest(tree: Tree, golden: dict[str, str], runner: str, takt: Path) -> list[str]:
+def add_nixos_guest(tree: Tree, golden: dict[str, str], initrd: str, takt: Path) -> list[str]:
     """QEMU's arguments are the golden ones, but for the initrd, which differs between guests."""
     arguments = golden["qemu-arguments"].splitlines()
     tree.add_file(arguments[arguments.index("-kernel") + 1], debian.read("/boot/vmlinuz-"))
-    arguments[arguments.index("-initrd") + 1] = f"{runner}/initrd"
-    tree.add_file(f"{runner}/initrd", guest_initramfs(golden, takt))
+    arguments[arguments.index("-initrd") + 1] = initrd
+    tree.add_file(initrd, guest_initramfs(golden, takt))
     if has_doorbell(golden):
         arguments[1:1] = GUEST_IOMMU
         arguments[arguments.index("-append") + 1] += " intel_iommu=on iommu=pt"
@@ -91,7 +97,7 @@ def add_runner(tree: Tree, golden: dict[str, str], guest: dict[str, Any], takt: 
             for path in re.findall(rf'/nix/store/[^"]+/OVMF_{name}.fd', json.dumps(guest)):
                 tree.add_file(path, content, 0o444)
     else:
-        arguments = add_nixos_guest(tree, golden, guest["runner"], takt)
+        arguments = add_nixos_guest(tree, golden, f"{guest['user_space'][0]}/initrd", takt)
     script = f"#!/bin/sh\nexec {shlex.join(arguments)}\n"
     tree.add_file(f"{guest['runner']}/bin/microvm-run", script, 0o755)
 
@@ -123,6 +129,8 @@ class System:
             golden = under(f"guests/{name}/", self.golden)
             # As in Nix, a runner's path changes with its content.
             guest["runner"] = guest["runner"].replace(COMMON_HASH, store_hash(repr(golden)))
+            if "user_space" in guest:
+                guest["user_space"] = [f"/nix/store/{store_hash(repr(golden))}-guest-initrd"]
             if guest["runner"] not in tree.entries:
                 add_runner(tree, golden, guest, takt)
             links.append(f"multi-user.target.wants/microvm@{name}.service")

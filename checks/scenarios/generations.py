@@ -1,5 +1,5 @@
 # What the scenarios that change generations start with, after helpers.py. SYSTEMS names
-# the systems of checks/hosts/testbench/generations.nix; "offline" is the installed one.
+# the systems of generations.nix or programs.nix in checks/hosts/testbench/.
 PROFILE = "/nix/var/nix/profiles/system"
 
 

@@ -10,7 +10,7 @@ lib.nixosSystem {
     self.nixosModules.host
     self.nixosModules.appliance
     ../hosts/testbench
-    (import ../hosts/testbench/generations.nix { inherit lib; }).good
+    (import ../hosts/testbench/generations.nix { inherit lib; }).common
     "${self.inputs.nixpkgs}/nixos/modules/testing/test-instrumentation.nix"
     ./instrumented.nix
     {

@@ -84,26 +84,39 @@ let
       testScript = script names;
     };
 
-  # nixpkgs needs KVM to build this one's disk.
-  rollback = test "rollback" {
-    nodes.machine.imports = [
-      testbench
-      ./installed.nix
-    ];
-    testScript =
-      { nodes, ... }:
-      "SYSTEMS = ${builtins.toJSON nodes.machine.system.build.generations}\n"
-      + script [
-        "generations"
-        "rollback"
-        "faults"
-        "switch"
-      ];
-  };
+  # nixpkgs needs KVM to build the disks of these.
+  installedTest =
+    family: names:
+    test (lib.head names) {
+      nodes.machine =
+        { config, ... }:
+        {
+          imports = [
+            testbench
+            (import ./installed.nix family)
+          ];
+          virtualisation.qemu.options = lib.mkAfter [ "-smp ${toString config.virtualisation.cores}" ];
+        };
+      testScript =
+        { nodes, ... }:
+        let
+          inherit (nodes.machine) generation system;
+          systems = {
+            ${generation} = "${system.build.toplevel}";
+          }
+          // system.build.generations;
+        in
+        "SYSTEMS = ${builtins.toJSON systems}\n" + script ([ "generations" ] ++ names);
+    };
 in
 sharedTests
 // {
-  inherit rollback;
+  rollback = installedTest "generations" [
+    "rollback"
+    "faults"
+    "switch"
+  ];
+  update = installedTest "programs" [ "update" ];
 }
 // import ./iso.nix {
   inherit

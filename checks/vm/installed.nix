@@ -1,4 +1,5 @@
-# The testbench on a disk with systemd-boot, and the other generations in its store.
+# The testbench on a disk with systemd-boot, and the other systems of a family in its store.
+family:
 {
   config,
   extendModules,
@@ -7,11 +8,8 @@
 }:
 
 let
-  generations = import ../hosts/testbench/generations.nix { inherit lib; };
-  installed = "offline";
-  others = removeAttrs generations.changes [ installed ] // {
-    good = { };
-  };
+  inherit (import ../hosts/testbench/${family}.nix { inherit lib; }) changes common installed;
+  others = removeAttrs changes [ installed ];
   forgetful = import ../../modules/flake-lib/forgetful.nix { inherit lib; };
   systemOf =
     generation:
@@ -21,18 +19,21 @@ let
   when = generation: lib.mkIf (config.generation == generation);
 in
 {
-  imports = [ generations.good ];
+  imports = [ common ];
 
   options.generation = lib.mkOption {
     type = lib.types.str;
     default = installed;
-    description = "Which system of checks/hosts/testbench/generations.nix this is.";
+    description = "Which system of the family this is.";
   };
 
   config = lib.mkMerge (
-    lib.mapAttrsToList when generations.changes
+    lib.mapAttrsToList when changes
     ++ [
-      (when installed { system.extraDependencies = lib.attrValues config.system.build.generations; })
+      # Not as its dependencies, by which it would differ from them in more than a program.
+      (when installed {
+        virtualisation.additionalPaths = lib.attrValues config.system.build.generations;
+      })
       {
         # Only their paths, so that each can leave the evaluator's memory before the next.
         system.build.generations = lib.mapAttrs (name: _: "${systemOf name}") others;

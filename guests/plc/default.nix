@@ -4,5 +4,9 @@
     flavor = "cobalt";
     memoryMiB = 4096;
     latency.maxUs = 50;
+    health = {
+      onHang = "restart";
+      probation.enable = true;
+    };
   };
 }

@@ -19,6 +19,10 @@
         flavor = "cobalt";
         cpus = "6-7";
         memoryMiB = 2048;
+        health = {
+          onHang = "restart";
+          probation.enable = true;
+        };
         # An Intel I210, for EtherCAT.
         pci = [
           {
@@ -33,6 +37,10 @@
         cpus = "5";
         memoryMiB = 512;
         pageSize = "2M";
+        health = {
+          onHang = "restart";
+          probation.enable = true;
+        };
         latency = {
           maxUs = 200;
           periodUs = 1000;

@@ -29,6 +29,12 @@
           model = "e1000";
         }
       ];
+      # It has nothing of takt's inside, so only a watchdog that it feeds can show a hang.
+      health = {
+        watchdog = true;
+        onHang = "restart";
+        probation.enable = true;
+      };
       # You copy these to the machine. Below /var/lib/takt they outlast a reinstall.
       image = {
         core = "cobalt";

@@ -5,6 +5,10 @@ let
   patient =
     { config, ... }:
     {
+      config.health = {
+        hangSeconds = lib.mkForce 20;
+        startSeconds = lib.mkForce 1800;
+      };
       # A guest's devices have taken six minutes, and systemd gives up after 90 s.
       config.config = lib.mkIf (config.flavor != "image") {
         boot.kernelParams = [

@@ -21,8 +21,6 @@ let
   };
 in
 lib.mkIf channel.enable {
-  # With PAT, Linux maps all of the firmware's window for PCI uncached, the channel's memory too.
-  boot.kernelParams = [ "nopat" ];
   boot.extraModulePackages = lib.optional (channel.doorbell && isCobalt) driver;
 
   systemd.services.takt-doorbell = lib.mkIf channel.doorbell {

@@ -11,6 +11,7 @@
     ./channel.nix
     ./control.nix
     ./fieldbus.nix
+    ./health.nix
     ./qemu.nix
     ./quiet.nix
     ./tuning.nix

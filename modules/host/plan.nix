@@ -23,6 +23,8 @@ let
     checks = withoutNulls cfg.gate.checks;
     watchdog_s = cfg.gate.watchdogSeconds;
     accept_emulated = cfg.gate.acceptEmulated;
+    trusts_other_machine = !cfg.gate.holdOnOtherMachine;
+    holds_on_failed_audit = cfg.gate.holdOnFailedAudit;
     menu_limit = systemd-boot.configurationLimit;
     esp = efi.efiSysMountPoint;
     boot_partition = lib.defaultTo efi.efiSysMountPoint systemd-boot.xbootldrMountPoint;

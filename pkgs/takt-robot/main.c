@@ -8,6 +8,7 @@
 #include <time.h>
 
 #include <takt_channel.h>
+#include <takt_health.h>
 
 #include "mailbox.h"
 #include "options.h"
@@ -23,6 +24,7 @@
 
 static struct options options;
 static struct takt_channel channel;
+static struct takt_health health;
 static struct mailbox mailbox;
 static atomic_uint written_number;
 
@@ -115,7 +117,7 @@ static void *run_cycles(void *argument) {
   for (int64_t due_ns = now_ns() + cycle_ns;; due_ns += cycle_ns) {
     sleep_until(due_ns);
     /* Missed cycles are not made up for, which would exceed the speed limit. */
-    int64_t woke_ns = now_ns(), missed = (woke_ns - due_ns) / cycle_ns;
+    int64_t woke_ns = now_ns(), late_ns = woke_ns - due_ns, missed = late_ns / cycle_ns;
     due_ns += missed * cycle_ns;
     status->overruns += (uint32_t)missed;
     status->mode_switches = mode_switches;
@@ -128,13 +130,14 @@ static void *run_cycles(void *argument) {
     /* Never more than a frame ahead of a slow bus, or the arm would jump when it catches up. */
     if (motion->output_number - written_number < FRAME_MS / options.cycle_ms)
       motion_step(motion);
-    if (!is_due && motion->output_number == number_before)
-      continue;
-    reported_ms = status->now_ms;
-    if (options.driver->is_real_time)
-      deliver(motion);
-    else
-      mailbox_put(&mailbox, motion);
+    if (is_due || motion->output_number != number_before) {
+      reported_ms = status->now_ms;
+      if (options.driver->is_real_time)
+        deliver(motion);
+      else
+        mailbox_put(&mailbox, motion);
+    }
+    takt_health_report(&health, late_ns, now_ns() - woke_ns, (uint32_t)missed);
   }
   return NULL;
 }
@@ -169,6 +172,9 @@ int main(int count, char *const *words) {
           "cannot open the channel; it needs channel.enable, root, and no other program on it");
   require(channel.max_message_bytes < sizeof motion.status ? EMSGSIZE : 0,
           "a status needs a channel.maxMessageBytes of 172");
+  /* Without it the arm still works, and the host says that no cycle is reported. */
+  if (options.health_file || !options.channel_file)
+    takt_health_open(&health, options.health_file);
   require(options.driver->open(options.device, options.address, found_ns),
           "cannot reach the hardware; check --device, --address and the wiring");
   require(mailbox_init(&mailbox), "cannot make a semaphore");

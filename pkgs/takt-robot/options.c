@@ -17,7 +17,8 @@ static const char usage[] =
     "  --hold-after-ms N      stop a move this long after its last command, 50 to 60000 [100]\n"
     "  --cycle-ms N           1 to 20 [1]\n"
     "  --priority N           FIFO, 2 to 99 [80]; 0 for trials: not real-time, no locked memory\n"
-    "  --channel-file PATH    a file in place of the guest's channel\n";
+    "  --channel-file PATH    a file in place of the guest's channel\n"
+    "  --health-file PATH     a file in place of its health memory\n";
 
 static _Noreturn void refuse(const char *name, const char *value) {
   fprintf(stderr, "takt-robot: cannot use '%s %s'\n%s", name, value, usage);
@@ -90,6 +91,8 @@ struct options read_options(int count, char *const *words) {
       options.priority = strcmp(value, "0") == 0 ? 0 : number(name, value, 2, 99);
     else if (strcmp(name, "--channel-file") == 0)
       options.channel_file = value;
+    else if (strcmp(name, "--health-file") == 0)
+      options.health_file = value;
     else
       refuse(name, value);
   }

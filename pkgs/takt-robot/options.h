@@ -8,7 +8,7 @@
 
 struct options {
   const struct driver *driver;
-  const char *device, *channel_file;
+  const char *device, *channel_file, *health_file;
   uint32_t address, cycle_ms, priority;
   struct limits limits;
 };

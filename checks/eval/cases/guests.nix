@@ -47,6 +47,15 @@ in
           "plc.restart.maxStarts = 0 is out of"
           "plc.restart.withinSeconds = 0 is out of"
           "plc.consoleLogMiB = 0 is out of"
+          "plc.health.hangSeconds = 1 is out of"
+          "plc.health.startSeconds = 0 is out of"
+          "plc.health.journalMiB = 65 is out of"
+          "plc.health.coreDumpsMiB = -1 is out of"
+          "plc.health.probation.seconds = 0 is out of"
+          "plc.health.probation.checks.arm = [ ] is no command"
+          ''plc.health.onHang = "restart" has nothing to tell a hang by''
+          "plc.health.probation.enable = true cannot see"
+          "plc.health.trace = true waits for a miss"
           "plc.vsockCid = 2 is out of"
           "plc.channel.slots = 1000 is not a power of two"
           "plc.channel.slots = 1000 makes a ring of over 16 MiB"
@@ -77,6 +86,21 @@ in
             withinSeconds = 0;
           };
           consoleLogMiB = 0;
+          controlServices = [ "press" ];
+          health = {
+            heartbeat = false;
+            onHang = "restart";
+            trace = true;
+            hangSeconds = 1;
+            startSeconds = 0;
+            journalMiB = 65;
+            coreDumpsMiB = -1;
+            probation = {
+              enable = true;
+              seconds = 0;
+              checks.arm = [ ];
+            };
+          };
           vsockCid = 2;
           interrupts.priority = 100;
           interfaces = [

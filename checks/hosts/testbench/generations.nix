@@ -1,50 +1,55 @@
-# The systems that the rollback and switch scenarios move between. Each is a change to `good`.
+# The systems that the rollback and switch scenarios move between. Each is a change to `common`.
 { lib }:
 
 let
   # After the test driver's own parameters, since the kernel obeys the last word.
   kernelParameter = parameter: { boot.kernelParams = lib.mkOrder 2000 [ parameter ]; };
 in
-{
-  good = {
+rec {
+  # Any system with the gate on.
+  gated = {
     boot.loader.systemd-boot = {
       enable = true;
       configurationLimit = 3;
       editor = false;
     };
     boot.loader.timeout = 0;
-    takt = {
-      gate = {
-        enable = true;
-        acceptEmulated = true;
-        durationSeconds = lib.mkDefault 4;
-        loads = [ "cpu" ];
-        startTimeoutSeconds = lib.mkDefault 900;
-        watchdogSeconds = lib.mkDefault 300;
+    takt.gate = {
+      enable = true;
+      acceptEmulated = true;
+      durationSeconds = lib.mkDefault 4;
+      loads = [ "cpu" ];
+      startTimeoutSeconds = lib.mkDefault 900;
+      watchdogSeconds = lib.mkDefault 300;
+    };
+  };
+
+  installed = "offline";
+  common = {
+    imports = [ gated ];
+    takt.guests.plc = {
+      # Emulation's noise stays far below one second, and too-slow's stalls far above.
+      latency = {
+        maxUs = 1000000;
+        periodUs = 1000000;
       };
-      guests.plc = {
-        # Emulation's noise stays far below one second, and too-slow's stalls far above.
-        latency = {
-          maxUs = 1000000;
-          periodUs = 1000000;
-        };
-        controlServices = [ "testbench-control" ];
-        config =
-          { pkgs, ... }:
-          {
-            systemd.services.testbench-control = {
-              wantedBy = [ "multi-user.target" ];
-              serviceConfig = {
-                ExecStart = "${pkgs.coreutils}/bin/echo outputs are moving";
-                StandardOutput = "tty";
-              };
+      controlServices = [ "testbench-control" ];
+      config =
+        { pkgs, ... }:
+        {
+          systemd.services.testbench-control = {
+            wantedBy = [ "multi-user.target" ];
+            serviceConfig = {
+              ExecStart = "${pkgs.coreutils}/bin/echo outputs are moving";
+              StandardOutput = "tty";
             };
           };
-      };
+        };
     };
   };
 
   changes = {
+    good = { };
     offline.takt.gate = {
       startTimeoutSeconds = 2;
       managementInterface = "absent0";

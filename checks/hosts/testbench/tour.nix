@@ -2,7 +2,7 @@
 { lib, ... }:
 
 {
-  imports = [ (import ./generations.nix { inherit lib; }).good ];
+  imports = [ (import ./generations.nix { inherit lib; }).common ];
 
   takt = {
     stages = [

@@ -18,6 +18,12 @@
     };
   };
 
+  # A guest that hangs is restarted, and a new system is kept only once it has controlled.
+  takt.guests.plc.health = {
+    onHang = "restart";
+    probation.enable = true;
+  };
+
   # There is no default password, so add your key before you install.
   users.users.root.openssh.authorizedKeys.keys = [ ];
   networking.hostName = "plantpc";

@@ -15,6 +15,11 @@
       cpus = "3";
       memoryMiB = 1024;
       # pci = [ { address = "0000:03:00.0"; id = "5112:2200"; fieldbus = true; } ];
+      # A guest that hangs is restarted, and a new system is kept only once it has controlled.
+      health = {
+        onHang = "restart";
+        probation.enable = true;
+      };
     };
     # Name the port that you deploy through. A system that loses it is then rolled back.
     # gate.managementInterface = "enp1s0";

@@ -76,6 +76,19 @@ in
         Null is for boards without one; a trial that hangs then needs a power cycle.
       '';
     };
+    holdOnOtherMachine = mkOption {
+      type = types.bool;
+      default = true;
+      description = ''
+        Whether a kept system waits for a new trial when the board, the processor or the firmware
+        is another. With false it controls at once, and an alert fires until a trial has passed there.
+      '';
+    };
+    holdOnFailedAudit = mkOption {
+      type = types.bool;
+      default = false;
+      description = "Whether a guest's control services wait while the audit before their release fails. An alert fires either way.";
+    };
     acceptEmulated = mkOption {
       type = types.bool;
       default = false;

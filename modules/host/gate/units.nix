@@ -1,4 +1,4 @@
-# The units of the boot gate: the trial, and two ways out of a trial that is stuck.
+# The units of the boot gate: the trial, two ways out of a trial that is stuck, and a program update.
 { config, lib, ... }:
 
 let
@@ -7,11 +7,18 @@ let
   takt = lib.getExe cfg.package;
 
   # Beyond all that the gate itself may wait for: three timeouts, each benchmark with
-  # its grace, and the host's own boot.
+  # its grace, each probation, and the host's own boot.
   deadlineSeconds =
     3 * gate.startTimeoutSeconds
     + lib.length (lib.attrNames cfg.guests) * (gate.durationSeconds * 21 / 20 + 120)
+    + lib.foldl' (sum: guest: sum + probationSeconds guest.health) 0 (lib.attrValues cfg.guests)
     + 600;
+  probationSeconds =
+    health:
+    if health.probation.enable then
+      health.startSeconds + health.probation.seconds + health.hangSeconds
+    else
+      0;
 
   abort = description: reason: {
     inherit description;
@@ -76,11 +83,24 @@ let
       StandardOutput = "journal+console";
     };
   };
+
+  update.services.takt-update = {
+    description = "Update of the guests' programs";
+    restartIfChanged = false;
+    serviceConfig = {
+      Type = "oneshot";
+      ExecStart = "${takt} guest try-update";
+      # It may have to stop the guests, and start them again.
+      ExecStopPost = "${takt} guest end-update";
+      TimeoutStopSec = "1h";
+    };
+  };
 in
 {
   config = lib.mkIf (cfg.isValid && gate.enable) {
     systemd = lib.mkMerge [
       trial
+      update
       waysOut
       onlyIfBooted
     ];

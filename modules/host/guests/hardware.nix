@@ -84,15 +84,31 @@ let
   shares = lib.attrValues guest.shares;
 
   # pkgs/takt/crates/channel/src/server.rs listens there, and decides the memory's size.
-  sharedMemory = device: [
+  sharedMemory = folder: device: place: [
     "-chardev"
-    "socket,id=takt-${device},path=${guest.channelFolder}/${device}-qemu.sock"
+    "socket,id=takt-${device},path=${folder}/${device}-qemu.sock"
     "-device"
-    "ivshmem-doorbell,chardev=takt-${device},vectors=1"
+    "ivshmem-doorbell,chardev=takt-${device},vectors=1${place}"
   ];
   channel = lib.optionals guest.channel.enable (
-    sharedMemory "channel" ++ lib.optionals guest.channel.doorbell (sharedMemory "doorbell")
+    sharedMemory guest.channelFolder "channel" ""
+    ++ lib.optionals guest.channel.doorbell (sharedMemory guest.channelFolder "doorbell" "")
   );
+
+  # In the last free slots, so that no other device gets another address, and with it another name.
+  # The supervisor hears of the watchdog's expiry on a monitor of its own, and decides what follows.
+  health =
+    lib.optionals guest.hasHealthMemory (
+      sharedMemory "/run/${guest.runtimeFolder}" "health" ",addr=0x1e"
+    )
+    ++ lib.optionals guest.health.watchdog [
+      "-device"
+      "i6300esb,addr=0x1c"
+      "-action"
+      "watchdog=none"
+      "-qmp"
+      "unix:/run/${guest.runtimeFolder}/events.qmp,server=on,wait=off"
+    ];
 in
 {
   inherit macs;
@@ -102,9 +118,11 @@ in
     + lib.optionalString guest.hasHugePages ",kvm-hint-dedicated=on"
     # With MWAIT, the guest's idle driver would take the real core into deep C-states.
     + lib.optionalString (guest.idle == "halt-in-guest") ",monitor=off"
-    # The firmware may put the channel at the top of the CPU's addresses. VFIO maps it for the cards,
+    # The firmware may put shared memory at the top of the CPU's addresses. VFIO maps it for the cards,
     # and QEMU aborts if that is beyond the IOMMU, which has 39 bits on many Intel desktops.
-    + lib.optionalString (guest.channel.enable && guest.pci != [ ]) ",host-phys-bits-limit=39";
+    + lib.optionalString (
+      (guest.channel.enable || guest.hasHealthMemory) && guest.pci != [ ]
+    ) ",host-phys-bits-limit=39";
 
   # Without a fall back to emulation.
   machineOptions = {
@@ -121,7 +139,8 @@ in
     ++ cards
     ++ lib.concatLists (lib.zipListsWith port guest.interfaces macs)
     ++ lib.concatLists (lib.mapAttrsToList share guest.shares)
-    ++ channel;
+    ++ channel
+    ++ health;
 
   firstStartFiles = map (it: {
     kind = "folder";

@@ -50,6 +50,7 @@ lib.mapAttrs (
     pci = lib.imap1 cardOf declared.pci;
     vsockCid = derivedCids.${name} or declared.vsockCid;
     hasHugePages = cfg.guestStage.tunedQemu;
+    hasHealthMemory = declared.health.heartbeat || declared.health.cycle;
     pageKiB = hugePageKiB.${declared.pageSize};
 
     runtimeFolder = "takt-guests/${name}";

@@ -13,7 +13,8 @@ let
   machineOf =
     name: guest:
     let
-      inherit (config.microvm.vms.${name}.config.config) microvm;
+      own = config.microvm.vms.${name}.config.config;
+      inherit (own) microvm;
       hardware = import ./hardware.nix {
         inherit lib;
         inherit (config.networking) hostName;
@@ -25,7 +26,17 @@ let
     if guest.isImage then
       import ./image.nix { inherit lib pkgs; } guest hardware
     else
-      hardware // { runner = microvm.declaredRunner; };
+      hardware
+      // {
+        runner = microvm.declaredRunner;
+        kernelModules = own.system.modulesTree;
+        # All that the runner names of the guest's programs.
+        userSpace = [
+          own.system.build.toplevel
+        ]
+        ++ lib.optional microvm.storeOnDisk microvm.storeDisk
+        ++ lib.optional (microvm.storeOnDisk && own.nix.enable) microvm.storeDisk.regInfo;
+      };
 
   microvmOf = name: guest: {
     # A rebuild must never stop a running plant.

@@ -23,6 +23,8 @@ let
       {
         inherit (guest) idle;
         isolated_vcpus = guest.isolatedVcpus;
+        user_space = map (it: "${it}") cfg.guestMachines.${guest.name}.userSpace;
+        kernel_modules = "${cfg.guestMachines.${guest.name}.kernelModules}";
       };
 
   channelOf =
@@ -53,6 +55,20 @@ lib.mapAttrs (
     runner_link = "${config.microvm.stateDir}/${name}/current";
     qmp_socket = guest.qmpSocket;
     control_services = guest.controlServices;
+    health = with guest.health; {
+      inherit heartbeat cycle watchdog;
+      hang_s = hangSeconds;
+      restarts_on_hang = onHang == "restart";
+      start_s = startSeconds;
+      traces = trace;
+      journal_mib = journalMiB;
+      core_dumps_mib = coreDumpsMiB;
+      probation = {
+        is_in_trials = probation.enable;
+        duration_s = probation.seconds;
+        checks = lib.filterAttrs (_: it: it != null) probation.checks;
+      };
+    };
     latency = {
       max_us = guest.latency.maxUs;
       period_us = guest.latency.periodUs;

@@ -48,6 +48,7 @@ let
         "takt-apply.service"
         "takt-watch.service"
         "takt-release@${name}.service"
+        "takt-supervise@${name}.service"
       ];
       after = [
         "takt-apply.service"
@@ -125,6 +126,21 @@ let
         ExecStart = "${takt} guest release %i";
         Restart = "on-failure";
         RestartSec = 5;
+      };
+    };
+    "takt-supervise@" = {
+      description = "Supervision of guest %i";
+      partOf = [ "microvm@%i.service" ];
+      # So that it stops after the guest, and keeps the journal of a shutdown.
+      before = [ "microvm@%i.service" ];
+      after = [ "takt-apply.service" ];
+      unitConfig = outlastsRemoval // onlyIfBooted "%i";
+      restartIfChanged = false;
+      startLimitIntervalSec = 0;
+      serviceConfig = {
+        ExecStart = "${takt} guest supervise %i";
+        Restart = "on-failure";
+        RestartSec = 1;
       };
     };
   };

@@ -129,6 +129,47 @@ groups:
         annotations:
           summary: "The last run of guest {{ $labels.guest }} on {{ $labels.instance }} has the verdict {{ $labels.verdict }}. Run 'takt report'."
 
+  - name: takt-programs
+    rules:
+      - alert: TaktGuestHangs
+        expr: takt_guest_condition{condition=~"frozen|stalled|damaged"} == 1
+        labels: { severity: critical }
+        annotations:
+          summary: "Guest {{ $labels.guest }} of {{ $labels.instance }} is {{ $labels.condition }}. Run 'takt incidents'."
+      - alert: TaktIncident
+        expr: increase(takt_incidents_total{kind=~"crash|hang"}[1h]) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: "Guest {{ $labels.guest }} of {{ $labels.instance }} had a {{ $labels.kind }}. Run 'takt incidents'."
+      - alert: TaktDeadlineMissed
+        # Unlike the overruns, this count outlasts the guest's restart.
+        expr: increase(takt_incidents_total{kind="miss"}[1h]) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: "The program in guest {{ $labels.guest }} of {{ $labels.instance }} missed a deadline. Run 'takt incidents'."
+      - alert: TaktControlServiceFailed
+        expr: takt_control_service_state{state="failed"} == 1
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.service }} has failed in guest {{ $labels.guest }} of {{ $labels.instance }}. Run 'takt logs {{ $labels.guest }}'."
+      - alert: TaktCycleNotRunning
+        expr: takt_cycle_running == 0 unless on (job, instance) takt_gate_state{state="on_trial"} == 1
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "Guest {{ $labels.guest }} of {{ $labels.instance }} reports no cycle. Run 'takt status'."
+      - alert: TaktGuestUnsupervised
+        expr: takt_guest_supervised == 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "Nothing watches guest {{ $labels.guest }} of {{ $labels.instance }}. See 'journalctl -u takt-supervise@{{ $labels.guest }}'."
+      - alert: TaktReleaseAuditFailed
+        expr: takt_guest_release_audit_passed == 0
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} was not as declared when guest {{ $labels.guest }} started. Run 'takt status'."
+
   - name: takt-gate
     rules:
       - alert: TaktSystemRejected
@@ -147,6 +188,11 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.instance }} went back to its last good system. 'takt history' says why."
+      - alert: TaktOtherMachine
+        expr: takt_gate_other_machine == 1
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} controls with a system that only another board, processor or firmware has tried. Run 'takt status'."
       - alert: TaktNoWayBack
         # A first trial has none.
         expr: takt_gate_way_back == 0 unless on (job, instance) takt_gate_state{state="on_trial"} == 1

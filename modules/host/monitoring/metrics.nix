@@ -89,7 +89,7 @@ in
     askGuests = lib.mkOption {
       type = lib.types.bool;
       default = false;
-      description = "Whether each pass also asks the guests' agents, and so notices a guest that hangs. It costs vCPU 0 an interrupt and some work.";
+      description = "Whether each pass also asks the guests' agents, and so audits their kernels and clocks. It costs vCPU 0 an interrupt and some work.";
     };
     exporter.enable = lib.mkOption {
       type = lib.types.bool;

@@ -28,6 +28,8 @@ pub mod lifecycle;
 
 mod monitor;
 
+pub mod supervise;
+
 pub mod tour;
 
 pub mod gate;

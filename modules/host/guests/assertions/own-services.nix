@@ -104,5 +104,8 @@ in
   (lib.optional (guest.controlServices != [ ]) (
     units.requireEnabled false "takt-released" "keeps the control services from ever starting"
   ))
+  (lib.optional guest.health.heartbeat (
+    units.requireEnabled false "takt-heartbeat" "makes the guest look frozen to the host"
+  ))
   (import ../../../lib/system/logins.nix system).checks
 ]

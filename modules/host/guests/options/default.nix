@@ -10,6 +10,7 @@ let
     imports = [
       ./channel.nix
       ./devices.nix
+      ./health.nix
       ./image.nix
       ./lifecycle.nix
       ./shapes.nix

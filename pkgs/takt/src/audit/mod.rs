@@ -12,8 +12,9 @@ mod sharing;
 
 use std::fmt;
 
-use anyhow::anyhow;
+use anyhow::{Result, anyhow};
 use serde::Serialize;
+use takt_agent::protocol::GuestStatus;
 use takt_model::finding::{Answer, Check, Finding, Status};
 use takt_model::plan::Plan;
 use takt_model::text::{EMULATED, printable};
@@ -45,6 +46,22 @@ impl Audit {
         let mut findings = Self::of(machine, plan).findings;
         findings.retain(|it| !disks::is_own(it));
         findings
+    }
+
+    /// What one guest's cycle rests on. It disturbs no other guest, and does not judge them.
+    pub fn of_release(
+        machine: &Machine,
+        plan: &Plan,
+        name: &str,
+        status: &GuestStatus,
+    ) -> Result<Vec<Finding>> {
+        let mut findings = Self::within(machine, plan, Scope::quiet(machine, plan, false)).findings;
+        let own = format!("guest.{name}.");
+        findings.retain(|it| {
+            !disks::is_own(it) && (it.id.starts_with(&own) || !it.id.starts_with("guest."))
+        });
+        findings.extend(guest_status::observe(name, plan.guest(name)?, status));
+        Ok(findings)
     }
 
     pub fn within(machine: &Machine, plan: &Plan, scope: Scope) -> Self {

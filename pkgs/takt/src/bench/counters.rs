@@ -7,7 +7,7 @@ use takt_sys::threads::Thread;
 use takt_sys::{Machine, irqs};
 
 /// By CPU, then by source.
-type Interrupts = BTreeMap<u32, BTreeMap<String, u64>>;
+pub(crate) type Interrupts = BTreeMap<u32, BTreeMap<String, u64>>;
 
 pub struct Counters<'a> {
     machine: &'a Machine,
@@ -57,7 +57,7 @@ impl<'a> Counters<'a> {
     }
 }
 
-fn add_rises(
+pub(crate) fn add_rises(
     totals: &mut BTreeMap<String, u64>,
     before: &BTreeMap<String, u64>,
     now: &BTreeMap<String, u64>,
@@ -77,7 +77,7 @@ fn add_rises(
 }
 
 /// With the rows that no device has: the local timer and the IPIs.
-fn interrupts(machine: &Machine) -> Option<Interrupts> {
+pub(crate) fn interrupts(machine: &Machine) -> Option<Interrupts> {
     /// They count events that are not interrupts, or have one figure for all CPUs.
     const OTHER_ROWS: [&str; 4] = ["ERR", "MIS", "MCP", "RTR"];
     let mut interrupts = Interrupts::new();

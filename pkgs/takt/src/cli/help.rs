@@ -11,13 +11,13 @@ const GROUPS: [(&str, &str); 7] = [
         "The running machine",
         "status audit irqs history diff apply gate",
     ),
-    ("Guests", "guest console channel robot"),
+    ("Guests", "guest logs incidents console channel robot"),
     ("Measuring", "bench report compare tour trace exits"),
     ("Service", "metrics prune snapshot bundle"),
     ("This program", "completions help"),
     (
         "For systemd and nixos-rebuild",
-        "switch watch agent await-release",
+        "switch watch agent heartbeat await-release",
     ),
 ];
 

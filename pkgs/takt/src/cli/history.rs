@@ -12,7 +12,7 @@ use takt_sys::history::History;
 use super::output::Output;
 use super::root::Root;
 
-/// Lists every trial boot with its verdict, its reasons and its runs.
+/// Lists every trial and program update with its verdict, its reasons and its runs.
 #[derive(clap::Args)]
 pub(super) struct Args {
     #[command(flatten)]
@@ -65,6 +65,15 @@ impl fmt::Display for Listing {
             line(format!(
                 "{number:>4}  {time:<20}  {verdict:<11}  {generation}{mark}"
             ))?;
+            if !trial.updated_guests.is_empty() {
+                line(format!(
+                    "      a program update of {}",
+                    trial.updated_guests.join(" and ")
+                ))?;
+            }
+            if trial.is_repeat {
+                line("      a new trial, as another machine had kept it".into())?;
+            }
             for reason in &trial.reasons {
                 line(format!("      reason: {reason}"))?;
             }

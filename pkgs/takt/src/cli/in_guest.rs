@@ -10,6 +10,11 @@ use takt_sys::Machine;
 pub(super) enum Command {
     /// Answers the host over vsock. A guest's takt-agent.service runs this.
     Agent,
+    /// Shows the host that this guest lives, and passes its journal on.
+    Heartbeat {
+        /// The control services to report on, in the order of the declaration
+        services: Vec<String>,
+    },
     /// Waits, in a guest, until the host lets control services start.
     AwaitRelease,
 }
@@ -17,6 +22,7 @@ pub(super) enum Command {
 pub(super) fn run(command: Command) -> Result<bool> {
     match command {
         Command::Agent => Agent::new(Machine::live()).listen()?,
+        Command::Heartbeat { services } => takt_agent::heartbeat::run(&Machine::live(), &services)?,
         Command::AwaitRelease => takt_agent::await_release(&Machine::live()),
     }
     Ok(true)

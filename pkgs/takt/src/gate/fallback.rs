@@ -1,5 +1,7 @@
 //! Keeping a way back to the last good system, and taking it.
 
+use std::path::Path;
+
 use anyhow::{Result, ensure};
 use takt_model::plan::{GateSettings, Plan};
 use takt_model::trial::{Generation, Outcome};
@@ -30,7 +32,7 @@ pub fn stage(machine: &Machine, settings: &GateSettings) -> Result<()> {
             loader.set_counter(&staged, Some(Counter::fresh(settings.tries)))?;
         }
     }
-    match nixos::booted(machine) {
+    match nixos::in_service(machine) {
         // Its boot may have left an older system as the way back, for want of room.
         Ok(booted) if way_back.is_kept(&booted.system) => way_back.lead_to(&booted.system)?,
         _ => way_back.secure()?,
@@ -51,7 +53,14 @@ pub(super) fn keep_room(machine: &Machine, loader: &BootLoader) {
 
 /// The last update, if the machine went back from it. An error says why that cannot be told.
 pub(crate) fn rolled_back(machine: &Machine, active: &Plan) -> Result<Option<Generation>> {
-    let booted = nixos::booted(machine)?.system;
+    // A program update keeps its entry spent until it has passed.
+    if RunState::of(machine)
+        .gate()?
+        .is_some_and(|it| it.update.is_some())
+    {
+        return Ok(None);
+    }
+    let booted = nixos::in_service(machine)?.system;
     // Until the rollback is recorded, the spent entry stays the staged one.
     let staged = (active.gate.as_ref()).and_then(|it| BootLoader::of(machine, it).staged().ok()?);
     if let Some(spent) = staged.filter(|it| it.is_bad() && it.system != booted) {
@@ -79,7 +88,7 @@ impl Gate<'_> {
         })?;
         let counter = Counter::of_this_boot(self.machine);
         let is_overdrawn = counter.is_some_and(|it| it.is_overdrawn(self.settings.tries));
-        match self.spend_tries() {
+        match self.spend_tries(&self.in_service.system) {
             // The loader still counts, so reboots use up the tries.
             Err(error) if counter.is_some() => warn(error),
             outcome => outcome?,
@@ -93,8 +102,8 @@ impl Gate<'_> {
     }
 
     /// A verdict is final: trying until a run happens to pass would be a false pass.
-    fn spend_tries(&self) -> Result<()> {
-        for entry in self.loader.entries_of(&self.booted.system)? {
+    pub(super) fn spend_tries(&self, system: &Path) -> Result<()> {
+        for entry in self.loader.entries_of(system)? {
             let done = entry
                 .counter
                 .map_or(0, |it| it.done)
@@ -106,9 +115,9 @@ impl Gate<'_> {
 
     /// Whoever mends the cause and reboots expects the staged system, or else this one.
     fn renew_tries(&self) -> Result<()> {
-        let mut entries = self.loader.entries_of(&self.booted.system)?;
+        let mut entries = self.loader.entries_of(&self.in_service.system)?;
         let staged = self.loader.staged()?;
-        entries.extend(staged.filter(|it| it.is_bad() && it.system != self.booted.system));
+        entries.extend(staged.filter(|it| it.is_bad() && it.system != self.in_service.system));
         let fresh = Some(Counter::fresh(self.settings.tries));
         (entries.iter()).try_for_each(|entry| self.loader.set_counter(entry, fresh))
     }
@@ -129,34 +138,24 @@ impl Gate<'_> {
             }),
         };
         if let Some((failed, reason)) = failure {
-            if let Some(failed) = failed.filter(|it| it.system != self.booted.system) {
+            if let Some(failed) = failed.filter(|it| it.system != self.in_service.system) {
                 // Nothing else shows the failure once the default has moved.
                 self.record_unseen_failure(&failed, reason)?;
             }
-            let is_in_menu = |number: &u32| {
-                nixos::is_among_newest(self.machine, *number, self.settings.menu_limit)
-            };
-            // Anew for each attempt, as the first may have added a generation.
-            self.loader.with_room(|| {
-                let booted = nixos::generation_of(self.machine, &self.booted.system);
-                self.actions.make_default(&Generation {
-                    number: booted.number.filter(is_in_menu),
-                    ..booted
-                })
-            })?;
+            self.make_default(&self.in_service.system)?;
         }
 
         let is_default = self
             .loader
             .staged()?
-            .is_some_and(|it| it.system == self.booted.system);
-        let mut history = History::read(self.machine);
-        if let Some(mut trial) = history.trials.pop()
+            .is_some_and(|it| it.system == self.in_service.system);
+        let history = History::read(self.machine);
+        if let Some(mut trial) = history.trials.iter().rfind(|it| !it.is_repeat).cloned()
             && is_default
             && trial.verdict != Outcome::Kept
             && trial.fell_back_to.is_none()
         {
-            let booted = nixos::generation_of(self.machine, &self.booted.system);
+            let booted = nixos::generation_of(self.machine, &self.in_service.system);
             eprintln!(
                 "takt: {} was not kept; the default is {booted} again",
                 trial.generation
@@ -165,6 +164,19 @@ impl Gate<'_> {
             history.store(&trial)?;
         }
         Ok(())
+    }
+
+    pub(super) fn make_default(&self, system: &Path) -> Result<()> {
+        let is_in_menu =
+            |number: &u32| nixos::is_among_newest(self.machine, *number, self.settings.menu_limit);
+        // Anew for each attempt, as the first may have added a generation.
+        self.loader.with_room(|| {
+            let generation = nixos::generation_of(self.machine, system);
+            self.actions.make_default(&Generation {
+                number: generation.number.filter(is_in_menu),
+                ..generation
+            })
+        })
     }
 
     /// A boot that died early left nothing but its spent counter.

@@ -1,29 +1,25 @@
 //! What a system on trial must pass, cheapest first.
 
-use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
-use rustix::process::{Pid, Signal, kill_process_group};
+use anyhow::{Context, Result, ensure};
 use takt_model::finding::Finding;
 use takt_model::plan::{GateSettings, Guest, Plan};
 use takt_model::trial::Generation;
 use takt_report::{Criteria, Purpose, Report, Verdict};
 use takt_sys::space::Reserve;
 use takt_sys::warning::warn;
-use takt_sys::{Machine, files, nixos, wait};
+use takt_sys::{Machine, nixos, wait};
 
-use super::{Actions, Judgement};
+use super::checks::run_checks;
+use super::{Actions, Judgement, probation};
 use crate::audit::scope::Scope;
 use crate::audit::{self, Audit};
-use crate::guest::client;
+use crate::guest::{client, unit_name};
 use crate::{bench, tune};
 
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
-const CHECK_TIMEOUT: Duration = Duration::from_secs(30);
-const QUOTED_CHARS: usize = 300;
 
 /// The gate's actions on the live machine.
 pub struct LiveActions<'a> {
@@ -39,6 +35,20 @@ impl Actions for LiveActions<'_> {
             judgement.reasons.push(format!("{error:#}"));
         }
         judgement
+    }
+
+    fn has_probation(&self) -> bool {
+        !probation::declared_in(self.plan).is_empty()
+    }
+
+    fn watch_probation(&self) -> Result<()> {
+        probation::watch(self.machine, self.plan, &probation::declared_in(self.plan))
+    }
+
+    fn hold_guests(&self) -> Result<()> {
+        let restart =
+            |name: &String| nixos::systemctl(&["try-restart", "--no-block", &unit_name(name)]);
+        self.plan.guests.keys().try_for_each(restart)
     }
 
     fn make_default(&self, generation: &Generation) -> Result<()> {
@@ -69,7 +79,7 @@ impl LiveActions<'_> {
         ensure_acceptable(&audit::boot::settled(machine, plan))?;
 
         report_progress("running the checks");
-        wait::retry(timeout, RETRY_PAUSE, || self.run_checks())?;
+        wait::retry(timeout, RETRY_PAUSE, || run_checks(&settings.checks))?;
         report_progress("waiting for the guests");
         let boots = wait::retry(timeout, RETRY_PAUSE, || self.guest_boot_ids())?;
         self.audit()?;
@@ -85,7 +95,7 @@ impl LiveActions<'_> {
             "a guest restarted during the trial"
         );
         self.audit()?;
-        wait::retry(timeout, RETRY_PAUSE, || self.run_checks())?;
+        wait::retry(timeout, RETRY_PAUSE, || run_checks(&settings.checks))?;
         ensure!(
             machine.link_target("/run/current-system") == machine.link_target("/run/booted-system"),
             "another system was activated during the trial"
@@ -140,46 +150,4 @@ impl LiveActions<'_> {
         );
         Ok(())
     }
-
-    fn run_checks(&self) -> Result<()> {
-        self.settings.checks.iter().try_for_each(|(name, words)| {
-            run_check(words, CHECK_TIMEOUT).with_context(|| format!("the check {name:?} failed"))
-        })
-    }
-}
-
-/// Its error quotes the last line that the command printed.
-pub fn run_check(words: &[String], timeout: Duration) -> Result<()> {
-    let (program, arguments) = words.split_first().context("it has no command")?;
-    // A file, because a child that the command leaves behind would hold a pipe open.
-    let output = tempfile::NamedTempFile::new()?;
-    let mut child = Command::new(program)
-        .args(arguments)
-        .stdin(Stdio::null())
-        .stdout(output.as_file().try_clone()?)
-        .stderr(output.as_file().try_clone()?)
-        .process_group(0)
-        .spawn()
-        .with_context(|| format!("cannot run {program}"))?;
-    let started = Instant::now();
-    let status = loop {
-        if let Some(status) = child.try_wait()? {
-            break status;
-        }
-        if started.elapsed() > timeout {
-            kill_process_group(Pid::from_child(&child), Signal::KILL)?;
-            child.wait()?;
-            bail!("it did not end within {} s", timeout.as_secs());
-        }
-        std::thread::sleep(Duration::from_millis(50));
-    };
-    let printed = files::read_text(output.path(), 1 << 20).unwrap_or_default();
-    let last_line = printed
-        .trim_end()
-        .lines()
-        .last()
-        .unwrap_or("it printed nothing");
-    let quote: String = last_line.chars().take(QUOTED_CHARS).collect();
-    ensure!(status.success(), "{quote} ({status})");
-    Ok(())
 }

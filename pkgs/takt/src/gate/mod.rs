@@ -5,18 +5,20 @@
 //! Any write can also fail, and any file be damaged. So nothing rests on one disk alone, and
 //! the gate reboots only when it has read back a whole way back.
 
+pub mod checks;
 mod fallback;
 pub mod judge;
 pub mod live;
+pub mod probation;
 #[cfg(test)]
 mod tests;
+mod update;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use takt_model::plan::{GateSettings, Plan};
-use takt_model::text::printable;
 use takt_model::trial::{GateState, Generation, Outcome, Trial};
 use takt_sys::boot_entry::Counter;
 use takt_sys::boot_loader::BootLoader;
@@ -25,7 +27,7 @@ use takt_sys::history::History;
 use takt_sys::state::RunState;
 use takt_sys::warning::warn_on_error;
 use takt_sys::way_back::WayBack;
-use takt_sys::{Machine, nixos};
+use takt_sys::{Machine, identity, nixos};
 
 pub(crate) use fallback::rolled_back;
 pub use fallback::stage;
@@ -40,6 +42,11 @@ pub struct Judgement {
 /// What the gate does beyond files.
 pub trait Actions {
     fn judge(&self, report_progress: &dyn Fn(&str)) -> Judgement;
+    fn has_probation(&self) -> bool;
+    /// The guests are being released.
+    fn watch_probation(&self) -> Result<()>;
+    /// Takes a release back, which takes a restart of the guests.
+    fn hold_guests(&self) -> Result<()>;
     /// Points the system profile and the boot loader at `generation`.
     fn make_default(&self, generation: &Generation) -> Result<()>;
     fn reboot(&self) -> Result<()>;
@@ -52,11 +59,12 @@ pub struct Gate<'a> {
     loader: BootLoader<'a>,
     way_back: WayBack<'a>,
     state: RunState<'a>,
-    booted: Generation,
+    /// The booted system, until a program update.
+    in_service: Generation,
     boot_id: String,
 }
 
-/// Whether this boot may move outputs and take live changes, as far as the gate goes.
+/// Whether this boot may take live changes and benchmarks, as far as the gate goes.
 pub fn state_of_boot(machine: &Machine, active: &Plan) -> Result<Outcome> {
     if active.boot.stage.is_some() {
         return Ok(Outcome::Rejected);
@@ -69,9 +77,21 @@ pub fn state_of_boot(machine: &Machine, active: &Plan) -> Result<Outcome> {
     }
     // The gate has not run yet, or never will, as in rescue mode.
     let booted = nixos::booted(machine)?.system;
-    Ok(match WayBack::of(machine, settings).is_kept(&booted) {
-        true => Outcome::Kept,
-        false => Outcome::OnTrial,
+    let is_trusted =
+        settings.trusts_other_machine || identity::other_keeper(machine, &booted).is_none();
+    Ok(
+        match WayBack::of(machine, settings).is_kept(&booted) && is_trusted {
+            true => Outcome::Kept,
+            false => Outcome::OnTrial,
+        },
+    )
+}
+
+/// Whether this boot may move outputs.
+pub fn allows_control(machine: &Machine, active: &Plan) -> Result<bool> {
+    Ok(match state_of_boot(machine, active)? {
+        Outcome::OnTrial => RunState::of(machine).gate()?.is_some_and(|it| it.probation),
+        outcome => outcome == Outcome::Kept,
     })
 }
 
@@ -88,7 +108,7 @@ impl<'a> Gate<'a> {
             loader: BootLoader::of(machine, settings),
             way_back: WayBack::of(machine, settings),
             state: RunState::of(machine),
-            booted: nixos::booted(machine)?,
+            in_service: nixos::in_service(machine)?,
             boot_id: machine.read("/proc/sys/kernel/random/boot_id")?,
         })
     }
@@ -99,17 +119,22 @@ impl<'a> Gate<'a> {
         if let Some(outcome) = self.decision()? {
             return Ok(outcome == Outcome::Kept);
         }
-        if self.way_back.is_kept(&self.booted.system) {
+        if self.way_back.is_kept(&self.in_service.system) {
             // First, so that no trouble below holds up the plant.
-            self.announce(Outcome::Kept, "it passed its trial in an earlier boot")?;
+            let is_tried_again = self.announce_kept_system()?;
             warn_on_error(self.close_interrupted_trials());
-            warn_on_error(self.bless());
-            warn_on_error(self.way_back.lead_to(&self.booted.system));
+            warn_on_error(self.bless(&self.in_service.system));
+            warn_on_error(self.way_back.lead_to(&self.in_service.system));
             // The boot loader's installer calls takt, which takes the lock.
             drop(lock);
             warn_on_error(self.finish_rollback());
             self.tidy_up();
-            return Ok(true);
+            if !is_tried_again {
+                return Ok(true);
+            }
+            let trial = self.trial_of_this_boot();
+            warn_on_error(History::read(self.machine).store(&trial));
+            return self.try_system(trial);
         }
 
         if let Some(trial) = self.unheeded_verdict() {
@@ -117,7 +142,7 @@ impl<'a> Gate<'a> {
         }
         self.announce(Outcome::OnTrial, "starting")?;
         warn_on_error(self.close_interrupted_trials());
-        let mut trial = self.trial_of_this_boot();
+        let trial = self.trial_of_this_boot();
         warn_on_error(History::read(self.machine).store(&trial));
         warn_on_error(self.ensure_counted());
         // For a hang. On an overdrawn boot, a rejection must still see what led the loader here.
@@ -128,10 +153,35 @@ impl<'a> Gate<'a> {
         }
         self.tidy_up();
         drop(lock);
+        self.try_system(trial)
+    }
 
-        let judgement = self
-            .actions
-            .judge(&|detail| warn_on_error(self.report_progress(detail)));
+    /// Returns whether it needs a new trial, because another PC kept it.
+    fn announce_kept_system(&self) -> Result<bool> {
+        let Some(change) = identity::change_since_kept(self.machine, &self.in_service.system)
+        else {
+            return (self.announce(Outcome::Kept, "it passed its trial in an earlier boot"))
+                .map(|()| false);
+        };
+        let detail = format!("it passed its trial on another machine: {change}");
+        if !self.settings.trusts_other_machine {
+            return self.announce(Outcome::OnTrial, &detail).map(|()| true);
+        }
+        let gate = GateState {
+            other_machine: Some(change),
+            ..GateState::new(Outcome::Kept, &detail)
+        };
+        self.publish(&gate).map(|()| false)
+    }
+
+    fn try_system(&self, mut trial: Trial) -> Result<bool> {
+        let report = |detail: &str| warn_on_error(self.report_progress(detail, false));
+        let mut judgement = self.actions.judge(&report);
+        if judgement.reasons.is_empty() && self.actions.has_probation() {
+            let released = self.report_progress("its control services run on probation", true);
+            let fault = released.and_then(|()| self.actions.watch_probation()).err();
+            judgement.reasons.extend(fault.map(|it| format!("{it:#}")));
+        }
         let _lock = self.state.lock()?;
         // The deadline may have come first.
         if self.decision()?.is_some() {
@@ -153,7 +203,9 @@ impl<'a> Gate<'a> {
     /// Ends a trial that cannot reach its verdict. Does nothing to any other boot.
     pub(crate) fn abort(&self, reason: &str) -> Result<()> {
         let _lock = self.state.lock()?;
-        if self.decision()?.is_some() || self.way_back.is_kept(&self.booted.system) {
+        let has_no_trial =
+            self.state.gate()?.is_none() && self.way_back.is_kept(&self.in_service.system);
+        if self.decision()?.is_some() || has_no_trial {
             return Ok(());
         }
         warn_on_error(self.close_interrupted_trials());
@@ -162,11 +214,12 @@ impl<'a> Gate<'a> {
         self.reject(trial)
     }
 
-    /// The operator's last word on a rejected system that has stayed up.
+    /// The operator's last word on a rejected system that has stayed up, or on another PC.
     pub(crate) fn keep_by_hand(&self) -> Result<()> {
         let _lock = self.state.lock()?;
+        let gate = self.state.gate()?.filter(|it| it.update.is_none());
         ensure!(
-            self.decision()? == Some(Outcome::Rejected),
+            gate.is_some_and(|it| it.state == Outcome::Rejected || it.other_machine.is_some()),
             "only a rejected system can be kept by hand; 'takt status' shows the gate's state"
         );
         let mut trial = self.new_trial();
@@ -186,26 +239,34 @@ impl<'a> Gate<'a> {
         History::read(self.machine).trials.pop().filter(|latest| {
             is_retry
                 && (latest.verdict, &latest.fell_back_to) == (Outcome::Rejected, &None)
-                && latest.generation.system == self.booted.system
+                && latest.generation.system == self.in_service.system
                 && self.way_back.check(Compare::Sizes).is_ok()
         })
     }
 
     fn decision(&self) -> Result<Option<Outcome>> {
-        let state = self.state.gate()?.map(|gate| gate.state);
+        // During a program update, the boot's own trial is long over.
+        let state = (self.state.gate()?).map(|it| it.update.map_or(it.state, |_| Outcome::Kept));
         Ok(state.filter(|state| *state != Outcome::OnTrial))
     }
 
     fn announce(&self, state: Outcome, detail: &str) -> Result<()> {
-        let detail = printable(detail);
-        eprintln!("takt: {}, {state}: {detail}", self.booted);
-        self.state.set_gate(&GateState { state, detail })
+        self.publish(&GateState::new(state, detail))
     }
 
-    fn report_progress(&self, detail: &str) -> Result<()> {
+    fn publish(&self, gate: &GateState) -> Result<()> {
+        eprintln!("takt: {}, {}: {}", self.in_service, gate.state, gate.detail);
+        self.state.set_gate(gate)
+    }
+
+    fn report_progress(&self, detail: &str, probation: bool) -> Result<()> {
         let _lock = self.state.lock()?;
         match self.decision()? {
-            None => self.announce(Outcome::OnTrial, detail),
+            None => self.publish(&GateState {
+                probation,
+                ..GateState::new(Outcome::OnTrial, detail)
+            }),
+            Some(_) if probation => bail!("the trial was ended before its probation"),
             Some(_) => Ok(()),
         }
     }
@@ -214,7 +275,9 @@ impl<'a> Gate<'a> {
         Trial {
             boot_id: Some(self.boot_id.clone()),
             started_at: Some(humantime::format_rfc3339_seconds(SystemTime::now()).to_string()),
-            ..History::read(self.machine).new_trial(&self.booted, Outcome::OnTrial)
+            machine: Some(identity::of(self.machine)),
+            is_repeat: self.way_back.is_kept(&self.in_service.system),
+            ..History::read(self.machine).new_trial(&self.in_service, Outcome::OnTrial)
         }
     }
 
@@ -247,26 +310,28 @@ impl<'a> Gate<'a> {
             left: 0,
             done: self.settings.tries,
         };
-        let entries = self.loader.entries_of(&self.booted.system)?;
+        let entries = self.loader.entries_of(&self.in_service.system)?;
         let mut uncounted = entries.iter().filter(|entry| entry.counter.is_none());
         uncounted.try_for_each(|entry| self.loader.set_counter(entry, Some(spent)))
     }
 
-    fn bless(&self) -> Result<()> {
-        let entries = self.loader.entries_of(&self.booted.system)?;
+    fn bless(&self, system: &Path) -> Result<()> {
+        let entries = self.loader.entries_of(system)?;
         (entries.iter()).try_for_each(|entry| self.loader.set_counter(entry, None))
     }
 
     /// The stored trial is what makes a system kept. A cut before it means a new trial.
     fn keep(&self, mut trial: Trial) -> Result<()> {
-        let entries = self.loader.entries_of(&self.booted.system)?;
-        entries
-            .first()
-            .context("the boot menu has no entry for it")?;
-        self.bless()?;
+        let entries = self.loader.entries_of(&self.in_service.system)?;
+        // One that was kept before may have only takt's own.
+        ensure!(
+            !entries.is_empty() || trial.is_repeat,
+            "the boot menu has no entry for it"
+        );
+        self.bless(&self.in_service.system)?;
         trial.verdict = Outcome::Kept;
         History::read(self.machine).store(&trial)?;
-        warn_on_error(self.way_back.lead_to(&self.booted.system));
+        warn_on_error(self.way_back.lead_to(&self.in_service.system));
         let detail = trial
             .reasons
             .first()
@@ -276,7 +341,11 @@ impl<'a> Gate<'a> {
 
     fn reject(&self, mut trial: Trial) -> Result<()> {
         // The counter first, so that a cut cannot leave a rejected system with tries.
-        let fallback = self.prepare_fallback();
+        let fallback = match trial.is_repeat {
+            true => Err(anyhow!("no system has passed on this machine")),
+            false => self.prepare_fallback(),
+        };
+        let was_released = self.state.gate()?.is_some_and(|it| it.probation);
         trial.verdict = Outcome::Rejected;
         warn_on_error(History::read(self.machine).store(&trial));
         let reasons = trial.reasons.join("; ");
@@ -288,13 +357,17 @@ impl<'a> Gate<'a> {
                 ));
                 self.actions.reboot()
             }
-            Err(obstacle) => self.announce(
-                Outcome::Rejected,
-                &format!(
+            Err(obstacle) => {
+                let detail = format!(
                     "{reasons}. Staying up, because {obstacle:#}. The guests' control services are \
                      held: mend the cause and reboot, or run 'takt gate keep'."
-                ),
-            ),
+                );
+                self.announce(Outcome::Rejected, &detail)?;
+                match was_released {
+                    true => self.actions.hold_guests(),
+                    false => Ok(()),
+                }
+            }
         }
     }
 }

@@ -3,6 +3,7 @@
 pub mod client;
 pub mod console;
 pub mod exit_counts;
+pub mod health;
 pub(crate) mod ide;
 pub mod interrupts;
 pub mod memory;

@@ -1,42 +1,13 @@
-//! Releasing and restarting a guest.
+//! Stopping, starting and restarting a guest.
 
-use std::thread::sleep;
-use std::time::Duration;
-
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use takt_model::diff::{Diff, TakesEffect};
 use takt_model::plan::Plan;
-use takt_model::trial::Outcome;
-use takt_sys::state::RunState;
-use takt_sys::warning::warn;
-use takt_sys::{Machine, nixos};
+use takt_sys::paths::{STOPPED_MARK_PREFIX, UPDATED_SINCE_SWITCH_MARK};
+use takt_sys::state::{self, RunState};
+use takt_sys::{Machine, files, nixos};
 
-use crate::guest::{client, unit_name};
-use crate::tune::placement;
-use crate::{gate, tour};
-
-/// Waits until this boot is kept and the guest answers, then lets its control services start.
-pub fn release(machine: &Machine, active: &Plan, name: &str) -> Result<()> {
-    let guest = active.guest(name)?;
-    if tour::holds_control(machine) {
-        eprintln!("takt: {name} is held until the tour is over; see 'takt tour report'");
-    }
-    while tour::holds_control(machine)
-        || gate::state_of_boot(machine, active)? != Outcome::Kept
-        || client::status(guest).is_err()
-    {
-        sleep(Duration::from_secs(1));
-    }
-    // Some network drivers spread their interrupts when a link comes up.
-    for error in placement::clear_isolated_cpus(machine, active) {
-        warn(error);
-    }
-    ensure!(
-        client::release(guest)?.released,
-        "the guest did not take its release"
-    );
-    Ok(())
-}
+use crate::guest::unit_name;
 
 /// The active plan with guest `name` as `next` has it, if a restart is all that takes.
 pub fn adopt(active: &Plan, next: &Plan, name: &str) -> Result<Plan> {
@@ -60,18 +31,57 @@ pub fn adopt(active: &Plan, next: &Plan, name: &str) -> Result<Plan> {
     Ok(merged)
 }
 
-pub fn restart(machine: &Machine, next: &Plan, name: &str) -> Result<()> {
+/// That of the system last switched to, or of a program update since.
+fn declared_plan(machine: &Machine) -> Result<Plan> {
+    match machine.has(UPDATED_SINCE_SWITCH_MARK) {
+        true => state::plan_of(machine, &nixos::in_service(machine)?.system),
+        false => state::read_plan(&machine.path(state::DECLARED_PLAN)),
+    }
+}
+
+pub fn restart(machine: &Machine, name: &str) -> Result<()> {
     let state = RunState::of(machine);
     let lock = state.lock()?;
     let active = state.require_active_plan()?;
     super::interlock::ensure_no_trial(machine, &active)?;
-    let merged = adopt(&active, next, name)?;
-    let unit = unit_name(name);
-    nixos::systemctl(&["stop", &unit])?;
+    let merged = adopt(&active, &declared_plan(machine)?, name)?;
+    let names = [name.to_owned()];
+    stop(&names)?;
     state.activate(&merged)?;
     // Starting can run takt-apply.service, which takes the lock.
     drop(lock);
-    // A unit that stopped cleanly is no longer loaded, and has nothing to reset.
-    let _ = nixos::systemctl(&["reset-failed", "--quiet", &unit]);
-    nixos::systemctl(&["start", &unit])
+    start(&names)
+}
+
+/// No update, and no return from one, starts it again.
+pub(crate) fn stop_by_hand(machine: &Machine, name: &str) -> Result<()> {
+    files::write_atomically(&machine.path(format!("{STOPPED_MARK_PREFIX}{name}")), "")?;
+    stop(&[name.to_owned()])
+}
+
+pub(crate) fn is_stopped_by_hand(machine: &Machine, name: &str) -> bool {
+    machine.has(format!("{STOPPED_MARK_PREFIX}{name}"))
+}
+
+pub(crate) fn forget_stop(machine: &Machine, name: &str) -> Result<()> {
+    match is_stopped_by_hand(machine, name) {
+        true => files::remove(&machine.path(format!("{STOPPED_MARK_PREFIX}{name}"))),
+        false => Ok(()),
+    }
+}
+
+pub(crate) fn stop(names: &[String]) -> Result<()> {
+    (names.iter()).try_for_each(|name| nixos::systemctl(&["stop", &unit_name(name)]))
+}
+
+/// Also after too many starts. One guest's failure does not keep the others down.
+pub(crate) fn start(names: &[String]) -> Result<()> {
+    let start = |name: &String| {
+        let unit = unit_name(name);
+        // A unit that stopped cleanly is no longer loaded, and has nothing to reset.
+        let _ = nixos::systemctl(&["reset-failed", "--quiet", &unit]);
+        nixos::systemctl(&["start", &unit])
+    };
+    let outcomes: Vec<_> = names.iter().map(start).collect();
+    outcomes.into_iter().collect()
 }

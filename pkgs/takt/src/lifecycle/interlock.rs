@@ -128,7 +128,7 @@ fn ensure_not_controlling(machine: &Machine, name: &str, guest: &Guest) -> Resul
     Ok(())
 }
 
-fn application(machine: &Machine, name: &str, guest: &Guest) -> Result<Option<String>> {
+pub(crate) fn application(machine: &Machine, name: &str, guest: &Guest) -> Result<Option<String>> {
     match may_be_controlling(guest) {
         // Only now, because finding QEMU reads all of /proc.
         Ok(Some(_)) | Err(_) if Qemu::find(machine, name)?.is_none() => Ok(None),

@@ -20,10 +20,7 @@ pub fn prepare(machine: &Machine, plan: &Plan, guest: &Guest) -> Result<()> {
         guest.runner_link.display()
     );
     // systemd has made this folder for the user that QEMU will run as.
-    let folder = guest
-        .qmp_socket
-        .parent()
-        .context("the QMP socket has no folder")?;
+    let folder = guest.runtime_folder();
     let owner = (machine.path(folder).metadata()).with_context(|| {
         format!(
             "cannot read {}; start the guest with systemctl",

@@ -1,4 +1,4 @@
-//! The processes beside a guest's QEMU: the channel's server and the console's relay.
+//! The processes beside a guest's QEMU: the server of its shared memory, and the console's relay.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -7,8 +7,8 @@ use std::process::{Command, Stdio};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use takt_channel::Geometry;
 use takt_channel::server::Server;
-use takt_channel::{self as channel, Geometry};
 use takt_model::plan::Guest;
 
 use crate::guest::console::log::{self, Log};
@@ -16,7 +16,7 @@ use crate::guest::console::relay;
 
 /// Returns only if QEMU cannot be started.
 pub(crate) fn become_qemu(name: &str, guest: &Guest) -> Result<()> {
-    if guest.channel.is_some() {
+    if guest.channel.is_some() || guest.has_health_memory() {
         start_channel_server(name)?;
     }
     match relay::become_qemu(name, guest)? {}
@@ -39,12 +39,17 @@ fn start_channel_server(name: &str) -> Result<()> {
     is_ready.context("the channel's server did not start")
 }
 
-pub(crate) fn serve_channel(name: &str, guest: &Guest) -> Result<()> {
-    let declared = channel::declared(name, guest)?;
-    let geometry = Geometry::new(declared.slots, declared.max_message_bytes)?;
-    let server = Server::start(&declared.folder, geometry)?;
+pub(crate) fn serve_channel(guest: &Guest) -> Result<()> {
+    let mut servers = Vec::new();
+    if let Some(declared) = &guest.channel {
+        let geometry = Geometry::new(declared.slots, declared.max_message_bytes)?;
+        servers.push(Server::start(&declared.folder, geometry)?);
+    }
+    if guest.has_health_memory() {
+        servers.push(Server::for_health(guest.runtime_folder())?);
+    }
     writeln!(io::stdout())?;
-    server.wait()
+    servers.into_iter().try_for_each(Server::wait)
 }
 
 pub(crate) fn relay_standard_streams(name: &str, guest: &Guest) -> Result<()> {
@@ -55,6 +60,10 @@ pub(crate) fn relay_standard_streams(name: &str, guest: &Guest) -> Result<()> {
         guest,
         File::from(io::stdin().as_fd().try_clone_to_owned()?),
         File::from(io::stdout().as_fd().try_clone_to_owned()?),
-        Log::new(&log::folder_of(name), max_bytes, io::stderr()),
+        Log::new(
+            &log::folder_of(name).join(log::CONSOLE),
+            max_bytes,
+            io::stderr(),
+        ),
     )
 }

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use serde::Serialize;
 use takt_model::diff::Diff;
+use takt_model::health::{Condition, Health, Release};
 use takt_model::plan::{Guest, Plan, Stage};
 use takt_model::text::{EMULATED, printable};
 use takt_model::trial::{GateState, Generation, Outcome, Trial};
@@ -14,19 +15,21 @@ use takt_model::versioned::Versioned;
 use takt_sys::boot_loader::BootLoader;
 use takt_sys::files::Compare;
 use takt_sys::history::History;
-use takt_sys::state::{self, RunState};
+use takt_sys::state::{RunState, plan_of};
 use takt_sys::way_back::WayBack;
 use takt_sys::{Machine, cpuinfo, nixos};
 
 use crate::gate;
 use crate::guest::exit_counts::ExitCounts;
 use crate::guest::process::Qemu;
-use crate::guest::{client, unit_name};
+use crate::guest::{client, health, unit_name};
 
 #[derive(Serialize)]
 pub struct Status {
     booted: Generation,
-    /// What boots next, unless that is the booted system.
+    /// The booted system, or the one that a program update has put in its place.
+    in_service: Generation,
+    /// What boots next, unless that is in service.
     staged: Option<Generation>,
     /// Where a failed trial would go back to.
     last_good: Option<Generation>,
@@ -67,6 +70,10 @@ struct GuestSummary {
     last_unasked_end: Option<String>,
     /// systemd no longer restarts it.
     given_up: bool,
+    /// `None` when nothing supervises it.
+    health: Option<Health>,
+    /// `None` until the audit before its release.
+    release: Option<Release>,
     #[serde(skip)]
     remark: String,
 }
@@ -81,34 +88,35 @@ pub(crate) fn next_system(machine: &Machine, active: &Plan) -> Result<Generation
     (staged.or_else(|| nixos::profile(machine))).map_or_else(|| nixos::booted(machine), Ok)
 }
 
-pub(crate) fn plan_of(machine: &Machine, system: &Path) -> Result<Plan> {
-    state::read_plan(
-        &machine
-            .path(system)
-            .join(state::DECLARED_PLAN.trim_start_matches('/')),
-    )
-}
-
 impl Status {
     pub fn of(machine: &Machine) -> Result<Self> {
         let state = RunState::of(machine);
         let active = state.require_active_plan()?;
-        let booted = nixos::booted(machine)?;
+        let in_service = nixos::in_service(machine)?;
         let next = next_system(machine, &active)?;
         let (mut gate, mut last_good, mut no_way_back) = (None, None, None);
         if let Some(settings) = &active.gate {
-            gate = state.gate()?.or(Some(GateState {
-                state: Outcome::OnTrial,
-                detail: "the gate has not started yet".into(),
-            }));
+            gate = state.gate()?.or(Some(GateState::new(
+                Outcome::OnTrial,
+                "the gate has not started yet",
+            )));
             match WayBack::of(machine, settings).check(Compare::Sizes) {
                 Ok(entry) => last_good = Some(nixos::generation_of(machine, &entry.system)),
                 Err(why) => no_way_back = Some(format!("{why:#}")),
             }
         }
         let summarise = |(name, guest): (&String, &Guest)| {
-            let running = Qemu::find(machine, name)?.is_some();
-            let status = running.then(|| client::status(guest).ok()).flatten();
+            let pid = Qemu::find(machine, name)?.map(|it| it.pid);
+            let (running, health) = (
+                pid.is_some(),
+                pid.and_then(|it| health::current(machine, name, it)),
+            );
+            let is_frozen = health
+                .as_ref()
+                .is_some_and(|it| it.condition == Condition::Frozen);
+            let status = (running && !is_frozen)
+                .then(|| client::status(guest).ok())
+                .flatten();
             let ends = ExitCounts::of(machine, name);
             let has_failed =
                 || nixos::systemctl(&["is-failed", "--quiet", &unit_name(name)]).is_ok();
@@ -120,6 +128,8 @@ impl Status {
                 unasked_ends: ends.unasked,
                 last_unasked_end: ends.last_unasked,
                 answers: status.is_some(),
+                health,
+                release: pid.and_then(|it| health::release(machine, name, it)),
                 released: status.map(|it| it.released),
             })
         };
@@ -128,15 +138,17 @@ impl Status {
         // 'nixos-rebuild switch --specialisation' leaves the profile on the parent.
         let is_booted = |generation: &Generation| {
             let children = nixos::specialisations(machine, &generation.system);
-            generation.system == booted.system || children.iter().any(|it| it.1 == booted.system)
+            generation.system == in_service.system
+                || children.iter().any(|it| it.1 == in_service.system)
         };
         Ok(Self {
             pending: next_plan
                 .map(|plan| Diff::between(&active, &plan))
                 .transpose()?,
-            staged: Some(next).filter(|next| next.system != booted.system),
+            staged: Some(next).filter(|next| next.system != in_service.system),
             wanted: nixos::profile(machine).filter(|it| !is_booted(it)),
-            booted,
+            booted: nixos::booted(machine)?,
+            in_service,
             last_good,
             no_way_back,
             stage: active.boot.stage,
@@ -174,13 +186,15 @@ impl Status {
     /// A machine that went back is in service too, so that alone must not start the next wave.
     pub fn why_not_updated(&self, expected: Option<&Path>) -> Option<String> {
         if let Some(expected) = expected {
-            let (booted, wanted) = (self.booted.system.display(), expected.display());
-            return (self.booted.system != expected)
+            let (booted, wanted) = (self.in_service.system.display(), expected.display());
+            return (self.in_service.system != expected)
                 .then(|| format!("the booted system is {booted}, not {wanted}"));
         }
         let staged = self.staged.as_ref();
         if let Some(staged) = staged.filter(|it| Some(*it) != self.rolled_back.as_ref()) {
-            return Some(format!("{staged} is staged and not booted; reboot"));
+            return Some(format!(
+                "{staged} is staged and not booted; 'takt diff' says what it takes"
+            ));
         }
         if let Some(failed) = &self.rolled_back {
             return Some(format!(
@@ -204,7 +218,15 @@ impl Status {
     }
 
     pub fn is_in_service(&self) -> bool {
-        self.is_kept() && self.guests.iter().all(|it| it.running && it.answers)
+        self.is_kept() && self.guests.iter().all(GuestSummary::works)
+    }
+}
+
+impl GuestSummary {
+    fn works(&self) -> bool {
+        let is_faulty = self.health.as_ref().is_some_and(Health::is_faulty);
+        let is_held = self.release.as_ref().is_some_and(|it| it.is_held);
+        self.running && self.answers && !is_faulty && !is_held
     }
 }
 
@@ -214,6 +236,9 @@ impl fmt::Display for Status {
         let or_none =
             |it: &Option<Generation>| it.as_ref().map_or("none".into(), ToString::to_string);
         row("Booted", &self.booted.to_string())?;
+        if self.in_service != self.booted {
+            row("Updated to", &self.in_service.to_string())?;
+        }
         if let Some(stage) = self.stage {
             row("Stage", &format!("{stage}: for measuring only"))?;
         }
@@ -252,6 +277,13 @@ impl fmt::Display for Status {
                 (true, Some(true)) => "running; its control services are released",
             };
             row("Guest", &format!("{}: {state}{}", guest.name, guest.remark))?;
+            for fault in guest.release.iter().flat_map(|it| &it.faults) {
+                row("", &format!("The audit before its release failed: {fault}"))?;
+            }
+            let health = guest.health.as_ref().map(ToString::to_string);
+            let unwatched = guest.running.then(|| "Nothing supervises it.".into());
+            (health.or(unwatched).unwrap_or_default().lines())
+                .try_for_each(|line| row("", line))?;
         }
         if self.emulated == Some(true) {
             writeln!(out, "{EMULATED}")?;

@@ -5,9 +5,10 @@ use takt_model::diff::{Diff, TakesEffect};
 use takt_model::finding::Finding;
 use takt_model::plan::Plan;
 use takt_model::trial::Outcome;
-use takt_sys::Machine;
 use takt_sys::boot_loader::BootLoader;
+use takt_sys::paths::UPDATED_SINCE_SWITCH_MARK;
 use takt_sys::state::RunState;
+use takt_sys::{Machine, files};
 
 use crate::{gate, tune};
 
@@ -64,6 +65,9 @@ pub(crate) fn before_switch(machine: &Machine, next: &Plan, action: &str) -> Res
             faults.iter().for_each(|fault| eprintln!("  {fault}"));
             return Ok(false);
         }
+    }
+    if machine.has(UPDATED_SINCE_SWITCH_MARK) {
+        files::remove(&machine.path(UPDATED_SINCE_SWITCH_MARK))?;
     }
     if state
         .gate()?

@@ -23,6 +23,9 @@ type Labels = BTreeMap<&'static str, String>;
 
 #[derive(Serialize)]
 struct Sample {
+    /// A histogram's `_bucket`, `_sum` or `_count`.
+    #[serde(skip_serializing_if = "str::is_empty")]
+    suffix: &'static str,
     labels: Labels,
     value: f64,
 }
@@ -32,7 +35,7 @@ struct Family {
     help: &'static str,
     samples: Vec<Sample>,
     #[serde(skip)]
-    seen: HashSet<Labels>,
+    seen: HashSet<(&'static str, Labels)>,
 }
 
 #[derive(Default, Serialize)]
@@ -40,6 +43,39 @@ pub(super) struct Exposition(BTreeMap<String, Family>);
 
 impl Exposition {
     pub(super) fn add(&mut self, metric: Metric, labels: &[(&'static str, &str)], value: f64) {
+        self.add_part(metric, "", labels, value);
+    }
+
+    /// Each bucket has its upper bound, and the count of what is in no bucket before it.
+    pub(super) fn add_histogram(
+        &mut self,
+        metric: Metric,
+        labels: &[(&'static str, &str)],
+        buckets: impl Iterator<Item = (f64, u64)>,
+        sum: f64,
+    ) {
+        let mut total = 0.0;
+        let bounded = buckets.map(|(bound, count)| (bound.to_string(), count));
+        for (bound, count) in bounded.chain([("+Inf".into(), 0)]) {
+            total += count as f64;
+            self.add_part(
+                metric,
+                "_bucket",
+                &[labels, &[("le", &bound)]].concat(),
+                total,
+            );
+        }
+        self.add_part(metric, "_sum", labels, sum);
+        self.add_part(metric, "_count", labels, total);
+    }
+
+    fn add_part(
+        &mut self,
+        metric: Metric,
+        suffix: &'static str,
+        labels: &[(&'static str, &str)],
+        value: f64,
+    ) {
         let as_text = |value| printable(value).chars().take(MAX_LABEL_CHARS).collect();
         let labels: Labels = (labels.iter().map(|&(name, value)| (name, as_text(value)))).collect();
         let family = self.0.entry(format!("takt_{}", metric.name));
@@ -49,8 +85,12 @@ impl Exposition {
             seen: HashSet::new(),
         });
         // node_exporter answers a series that comes twice with an error.
-        if family.seen.insert(labels.clone()) {
-            family.samples.push(Sample { labels, value });
+        if family.seen.insert((suffix, labels.clone())) {
+            family.samples.push(Sample {
+                suffix,
+                labels,
+                value,
+            });
         }
     }
 
@@ -81,17 +121,23 @@ impl fmt::Display for Exposition {
         for (name, family) in &self.0 {
             let kind = match name.ends_with("_total") {
                 true => "counter",
+                false if family.samples.iter().any(|it| !it.suffix.is_empty()) => "histogram",
                 false => "gauge",
             };
             writeln!(out, "# HELP {name} {}\n# TYPE {name} {kind}", family.help)?;
-            for Sample { labels, value } in &family.samples {
+            for Sample {
+                suffix,
+                labels,
+                value,
+            } in &family.samples
+            {
                 let quoted = |(label, text): (&&str, &String)| {
                     let text = text.replace('\\', r"\\").replace('"', r#"\""#);
                     format!("{label}=\"{text}\"")
                 };
                 match labels.iter().map(quoted).collect::<Vec<_>>().join(",") {
-                    labels if labels.is_empty() => writeln!(out, "{name} {value}")?,
-                    labels => writeln!(out, "{name}{{{labels}}} {value}")?,
+                    labels if labels.is_empty() => writeln!(out, "{name}{suffix} {value}")?,
+                    labels => writeln!(out, "{name}{suffix}{{{labels}}} {value}")?,
                 }
             }
         }

@@ -51,6 +51,9 @@ fn of_guest(out: &mut Exposition, machine: &Machine, name: &str, guest: &Guest) 
     out.add(LIMIT, labels, guest.latency.max_us / 1e6);
     let qemu = Qemu::find(machine, name)?;
     out.add_flag(UP, labels, qemu.is_some());
+    if guest.health.is_some() {
+        super::health::collect(out, machine, name, qemu.as_ref().map(|it| it.pid));
+    }
     let Some(qemu) = qemu else {
         return Ok(());
     };

@@ -3,6 +3,7 @@
 pub(crate) mod bundle;
 mod exposition;
 mod guests;
+mod health;
 pub(crate) mod metrics;
 mod runs;
 mod sensors;

@@ -13,7 +13,10 @@ use super::exposition::{Exposition, Metric, metric};
 use crate::audit::disks;
 use crate::gate;
 
-const INFO: Metric = metric("system_info", "The booted system.");
+const INFO: Metric = metric(
+    "system_info",
+    "The booted system, or its last program update.",
+);
 const STAGED: Metric = metric(
     "system_staged",
     "Whether the system profile names another system than the booted one.",
@@ -27,6 +30,14 @@ const ROLLED_BACK: Metric = metric(
     "gate_rolled_back",
     "Whether the last update ended in going back to an earlier system.",
 );
+const PROBATION: Metric = metric(
+    "gate_probation",
+    "Whether control services run on a system that is not kept yet.",
+);
+const OTHER_MACHINE: Metric = metric(
+    "gate_other_machine",
+    "Whether the system runs untried, as only another board, processor or firmware kept it.",
+);
 const WAY_BACK: Metric = metric(
     "gate_way_back",
     "Whether a failed trial would go back to a whole copy of the last kept system.",
@@ -34,7 +45,7 @@ const WAY_BACK: Metric = metric(
 
 pub(crate) fn generations(out: &mut Exposition, machine: &Machine, plan: &Plan) -> Result<()> {
     out.add_flag(EMULATED, &[], cpuinfo::is_emulated(machine)?);
-    let booted = nixos::booted(machine)?;
+    let booted = nixos::in_service(machine)?;
     let number = booted.number.map(|it| it.to_string()).unwrap_or_default();
     let stage = plan.boot.stage.map(|it| it.to_string()).unwrap_or_default();
     let labels = [
@@ -50,11 +61,13 @@ pub(crate) fn generations(out: &mut Exposition, machine: &Machine, plan: &Plan) 
 }
 
 pub(super) fn gate(out: &mut Exposition, machine: &Machine, plan: &Plan) -> Result<()> {
-    let state = match plan.gate {
-        None => None,
-        // A gate that has not started has kept nothing.
-        Some(_) => Some((RunState::of(machine).gate()?).map_or(Outcome::OnTrial, |it| it.state)),
-    };
+    let gate = RunState::of(machine).gate()?;
+    // A gate that has not started has kept nothing.
+    let state = (plan.gate.as_ref()).map(|_| gate.as_ref().map_or(Outcome::OnTrial, |it| it.state));
+    if let Some(gate) = gate {
+        out.add_flag(PROBATION, &[], gate.probation);
+        out.add_flag(OTHER_MACHINE, &[], gate.other_machine.is_some());
+    }
     for (outcome, word) in [
         (None, "off"),
         (Some(Outcome::OnTrial), "on_trial"),

@@ -4,11 +4,11 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::timeline::{Holder, Kind, Stretch, Timeline};
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Share {
     #[serde(flatten)]
     pub holder: Holder,
@@ -17,7 +17,7 @@ pub struct Share {
     pub times: u64,
 }
 
-#[derive(Debug, PartialEq, Serialize)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Blame {
     pub culprit: Share,
     /// All who had the CPU while the sample was late, the longest first.

@@ -3,7 +3,7 @@
 use std::fmt::{Display, Formatter, Result};
 use std::path::PathBuf;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use takt_model::text::EMULATED;
 use takt_model::versioned::Versioned;
 use takt_report::figures::paragraph;
@@ -35,7 +35,7 @@ impl Versioned for Diagnosis {
     const VERSION: u64 = 1;
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Late {
     pub vcpu: u32,
     /// `None` for a vCPU that is not pinned.
@@ -62,7 +62,7 @@ impl Display for Holder {
     }
 }
 
-fn advice(culprit: &Holder) -> String {
+pub(crate) fn advice(culprit: &Holder) -> String {
     let exit = reasons::advice(&culprit.name).map(|it| format!("{} {}", it.meaning, it.remedy));
     let text = match culprit.kind {
         Kind::Thread => {

@@ -10,7 +10,8 @@ use std::time::Duration;
 use rustix::fs::{FlockOperation, flock};
 use rustix::process::{Pid, Signal, kill_process};
 use takt::bench::exchange::{self, Session};
-use takt::channel::Link;
+use takt::channel::server::Server;
+use takt::channel::{Link, health};
 use takt::model::exchanges::Exchanges;
 use takt::model::plan::Plan;
 use takt::model::run::Run;
@@ -36,6 +37,21 @@ fn the_rules_of_motion_hold_cycle_by_cycle() {
         "../takt-robot/motion.c tests/controller/motion_test.c",
     );
     assert!(Command::new(program).status().unwrap().success());
+}
+
+#[test]
+fn the_controller_reports_each_cycle_and_the_ones_that_it_misses() {
+    let cell = Cell::new();
+    let server = Server::for_health(cell.folder.path()).unwrap();
+    let memory = health::connect(cell.folder.path()).unwrap();
+    let controller = cell.controller(&format!("--health-file {}", server.memory_path().display()));
+    let reading = || health::Reading::of(&memory, 0);
+    eventually(|| reading().is_cycling && reading().cycles > 10);
+    let (pid, before) = (Pid::from_child(&controller.0), reading().overruns);
+    kill_process(pid, Signal::STOP).unwrap();
+    std::thread::sleep(Duration::from_millis(200));
+    kill_process(pid, Signal::CONT).unwrap();
+    eventually(|| reading().overruns >= before + 100 && reading().max_late_ns > 100_000_000);
 }
 
 #[test]

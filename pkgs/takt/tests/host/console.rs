@@ -71,7 +71,7 @@ impl FakeGuest {
         let from_guest = File::from(OwnedFd::from(shell.stdout.take().unwrap()));
         let journal = File::create(folder.path().join("journal")).unwrap();
         let (log, its_guest) = (
-            Log::new(folder.path(), MAX_LOG_BYTES, journal),
+            Log::new(&folder.path().join(log::CONSOLE), MAX_LOG_BYTES, journal),
             guest.clone(),
         );
         let relay = thread::spawn(move || {
@@ -116,7 +116,10 @@ impl FakeGuest {
     fn kept(&mut self) -> (String, String) {
         self.relay.take().unwrap().join().unwrap();
         let journal = fs::read_to_string(self.folder.path().join("journal")).unwrap();
-        (log::read(self.folder.path()).unwrap(), journal)
+        (
+            log::read(&self.folder.path().join(log::CONSOLE)).unwrap(),
+            journal,
+        )
     }
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use assert_cmd::Command;
 use serde_json::Value;
-use takt::gate::judge::run_check;
+use takt::gate::checks::run_check;
 use takt_sys::network::reachable_interfaces;
 
 use crate::plant::Plant;

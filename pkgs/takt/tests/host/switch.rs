@@ -12,7 +12,7 @@ fn booted(state: Outcome) -> Plant {
     let (machine, detail) = (plant.machine(), String::new());
     RunState::of(&machine).activate(&plant.plan).unwrap();
     RunState::of(&machine)
-        .set_gate(&GateState { state, detail })
+        .set_gate(&GateState::new(state, &detail))
         .unwrap();
     plant
 }

@@ -1,7 +1,9 @@
-//! All of takt that runs in a guest: the agent on vsock, and what it says to the host.
+//! All of takt that runs in a guest: the agent on vsock, and the heartbeat.
 
 use takt_sys::paths::RELEASE_MARK;
 
+mod core_dump;
+pub mod heartbeat;
 pub mod job;
 pub mod protocol;
 pub mod server;

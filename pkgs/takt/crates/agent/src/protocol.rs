@@ -30,6 +30,8 @@ pub enum Request {
         method: Method,
         vcpus: u32,
     },
+    /// Answered with the newest one's name and size, and then its data.
+    CoreDump {},
     /// Samples until one is late. The talk goes on in `trace::protocol`.
     Trace {
         watch: crate::trace::protocol::TraceRequest,
@@ -56,6 +58,13 @@ pub enum Reply {
     Exited {
         vcpu: u32,
         code: Option<i32>,
+    },
+    CoreDump {
+        name: String,
+        size_bytes: u64,
+    },
+    Data {
+        hex: String,
     },
     Refused {
         reason: String,

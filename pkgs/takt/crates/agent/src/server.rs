@@ -80,6 +80,7 @@ impl Agent {
                 files::write_atomically(&self.machine.path(RELEASE_MARK), "")?;
                 wire.send(&Reply::Status(status::gather(&self.machine)))
             }
+            Request::CoreDump {} => crate::core_dump::send_newest(&self.machine, wire),
             Request::Trace { watch } => {
                 let _turn = self.take_turn()?;
                 crate::trace::in_guest::serve(&self.machine, wire, &watch)

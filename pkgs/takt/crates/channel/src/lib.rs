@@ -1,6 +1,7 @@
 //! The shared-memory link between a guest and the host. docs/channel.md has the layout, and
 //! include/takt_channel.h is the guest's end. A host program needs only [`Link`].
 
+pub mod health;
 pub mod irq;
 pub mod layout;
 pub mod link;
@@ -19,6 +20,12 @@ use anyhow::{Context, Result};
 use takt_model::guest::{Channel, Guest};
 
 pub const C_HEADER: &str = include_str!("../../../include/takt_channel.h");
+
+/// takt_health.h in one piece with the header that it includes.
+pub fn c_header_with_health() -> String {
+    include_str!("../../../include/takt_health.h")
+        .replace("#include \"takt_channel.h\"\n", C_HEADER)
+}
 
 pub fn declared<'a>(name: &str, guest: &'a Guest) -> Result<&'a Channel> {
     guest.channel.as_ref().with_context(|| {

@@ -1,15 +1,16 @@
 //! Memory that is shared with an untrusted process. All of the channel's `unsafe` is here.
 //!
 //! Two things make it sound. It is only ever seen as atomics, so the peer's writes are no data
-//! race. And it is a memfd that is sealed against shrinking, so no access can raise SIGBUS.
+//! race. And it is a memfd that is sealed against shrinking, or a device, so no access can raise SIGBUS.
 #![allow(unsafe_code)]
 
 use std::os::fd::{AsFd, OwnedFd};
+use std::path::Path;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use anyhow::{Context, Result, ensure};
-use rustix::fs::{self, MemfdFlags, SealFlags};
+use rustix::fs::{self, MemfdFlags, Mode, OFlags, SealFlags};
 use rustix::mm::{self, MapFlags, ProtFlags};
 
 use crate::layout::WORD_BYTES;
@@ -50,6 +51,23 @@ impl Memory {
             fs::fstat(&file)?.st_size as u64 >= bytes as u64,
             "the channel's memory is smaller than {bytes} bytes; restart the guest"
         );
+        Self::map_whole(file, bytes)
+    }
+
+    /// In a guest: the memory of a PCI device, through its file in sysfs.
+    pub fn map_device(path: &Path, bytes: usize) -> Result<Self> {
+        let file = fs::open(path, OFlags::RDWR | OFlags::CLOEXEC, Mode::empty())
+            .with_context(|| format!("cannot open {}", path.display()))?;
+        // There the kernel refuses a mapping that is longer than the device's memory.
+        ensure!(
+            fs::fstatfs(&file)?.f_type == libc::SYSFS_MAGIC,
+            "{} is no device",
+            path.display()
+        );
+        Self::map_whole(file, bytes)
+    }
+
+    fn map_whole(file: impl AsFd, bytes: usize) -> Result<Self> {
         let access = ProtFlags::READ | ProtFlags::WRITE;
         let flags = MapFlags::SHARED | MapFlags::POPULATE;
         // SAFETY: the kernel chooses the address, so no other mapping is replaced.

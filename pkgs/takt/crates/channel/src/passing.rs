@@ -113,11 +113,13 @@ pub(crate) fn has_hung_up(socket: impl AsFd) -> bool {
     poll(awaited, Some(&Timespec::default())) == Ok(1)
 }
 
-/// The two PCI devices, as in modules/host/guests/hardware.nix. The doorbell is one of its own,
+/// The PCI devices, as in modules/host/guests/hardware.nix. The doorbell is one of its own,
 /// because a driver that lets go of a device turns its memory off for a moment.
 pub const RINGS: &str = "channel";
 
 pub const DOORBELL: &str = "doorbell";
+
+pub(crate) const HEALTH: &str = "health";
 
 pub fn socket_of(folder: &Path, device: &str) -> PathBuf {
     folder.join(format!("{device}.sock"))

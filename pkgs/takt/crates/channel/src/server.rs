@@ -16,9 +16,9 @@ use rustix::event::{EventfdFlags, PollFd, PollFlags, eventfd, poll};
 
 use crate::layout::{self, Geometry};
 use crate::memory::{self, Memory};
-use crate::passing::{self, has_hung_up};
+use crate::passing::{self, HEALTH, has_hung_up};
 pub use crate::passing::{DOORBELL, RINGS, socket_of};
-use crate::{irq, ring};
+use crate::{health, irq, ring};
 
 const IVSHMEM_PROTOCOL: i64 = 0;
 const IVSHMEM_GUEST_ID: i64 = 0;
@@ -50,12 +50,14 @@ impl Device {
     fn new(folder: &Path, name: &str, geometry: Geometry) -> Result<Self> {
         let (version, bytes) = match name {
             RINGS => (layout::VERSION, geometry.memory_bytes()),
+            HEALTH => (health::VERSION, health::MEMORY_BYTES),
             _ => (irq::VERSION, irq::MEMORY_BYTES),
         };
         let memory = memory::create(&format!("takt-{name}"), bytes)?;
         let words = Memory::map(&memory, bytes)?;
         match name {
             RINGS => ring::write_header(&words, geometry),
+            HEALTH => health::write_header(&words),
             _ => irq::write_header(&words),
         }
         Ok(Self {
@@ -134,10 +136,17 @@ pub struct Server {
 
 impl Server {
     pub fn start(folder: &Path, geometry: Geometry) -> Result<Self> {
-        let devices = vec![
-            Device::new(folder, RINGS, geometry)?,
-            Device::new(folder, DOORBELL, geometry)?,
-        ];
+        Self::of_devices(folder, &[RINGS, DOORBELL], geometry)
+    }
+
+    /// Serves the memory of [`health`] instead. Its path is for `takt_health_open`.
+    pub fn for_health(folder: &Path) -> Result<Self> {
+        Self::of_devices(folder, &[HEALTH], Geometry::new(1, 1)?)
+    }
+
+    fn of_devices(folder: &Path, names: &[&str], geometry: Geometry) -> Result<Self> {
+        let devices = names.iter().map(|name| Device::new(folder, name, geometry));
+        let devices = devices.collect::<Result<Vec<_>>>()?;
         let pid = std::process::id();
         let path_of = |it: &Device| format!("/proc/{pid}/fd/{}", it.memory.as_raw_fd()).into();
         let (stopped, stop) = io::pipe()?;

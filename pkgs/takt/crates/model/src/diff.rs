@@ -50,7 +50,8 @@ fn takes_effect(path: &[&str]) -> TakesEffect {
             _,
             "runner" | "flavor" | "vcpu_priority" | "control_services" | "core" | "console_login"
             | "host_network" | "first_start_files" | "needed_files" | "interfaces" | "shutdown"
-            | "console_log_mib" | "idle" | "isolated_vcpus" | "channel",
+            | "console_log_mib" | "idle" | "isolated_vcpus" | "channel" | "health"
+            | "kernel_modules",
             ..,
         ] => TakesEffect::GuestRestart,
         _ => TakesEffect::Reboot,
@@ -62,6 +63,8 @@ fn compare(path: &[&str], old: &Value, new: &Value, changes: &mut Vec<Change>) {
         _ if old == new => {}
         // The helper programs are no part of how the machine is tuned.
         _ if path == ["programs"] => {}
+        // It changes only with the runner.
+        _ if matches!(path, ["guests", _, "user_space"]) => {}
         (Value::Object(old_map), Value::Object(new_map)) => {
             for key in old_map
                 .keys()

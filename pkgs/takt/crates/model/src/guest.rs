@@ -2,11 +2,12 @@
 //!
 //! A key with a default is one that older plans lack, and the default is what they meant.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use crate::cpu_set::CpuSet;
+use crate::health::Supervision;
 use crate::run::Tool;
 
 pub const GIB_PAGE_KIB: u64 = 1 << 20;
@@ -64,6 +65,14 @@ pub struct Guest {
     pub latency: Latency,
     /// The guest's services that move outputs, and so wait for the gate.
     pub control_services: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub health: Option<Supervision>,
+    /// The store paths behind `runner` that a program update may change.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub user_space: Vec<PathBuf>,
+    /// They lie among those, and are no user space.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kernel_modules: Option<PathBuf>,
 }
 
 fn yes() -> bool {
@@ -86,6 +95,15 @@ impl Guest {
             Flavor::PreemptRt => Core::PreemptRt,
             Flavor::Image => self.core.unwrap_or(Core::Cobalt),
         }
+    }
+
+    /// Where QEMU's sockets are.
+    pub fn runtime_folder(&self) -> &Path {
+        self.qmp_socket.parent().unwrap_or(&self.qmp_socket)
+    }
+
+    pub fn has_health_memory(&self) -> bool {
+        self.health.as_ref().is_some_and(Supervision::has_memory)
     }
 
     pub fn benchmark_tool(&self) -> Tool {

@@ -5,6 +5,7 @@ pub mod diff;
 pub mod exchanges;
 pub mod finding;
 pub mod guest;
+pub mod health;
 pub mod load;
 pub mod measurement;
 pub mod plan;

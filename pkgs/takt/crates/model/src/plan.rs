@@ -59,7 +59,7 @@ pub struct Boot {
 }
 
 /// Keeps a plan from before the field existed the same, and so its digest.
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
@@ -175,6 +175,11 @@ pub struct GateSettings {
     pub boot_partition: PathBuf,
     /// How many of the newest generations get a boot entry.
     pub menu_limit: Option<usize>,
+    /// A system that another PC kept is released here without a new trial.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub trusts_other_machine: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub holds_on_failed_audit: bool,
 }
 
 impl Plan {

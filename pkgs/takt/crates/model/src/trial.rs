@@ -1,10 +1,13 @@
 //! A trial boot and its outcome.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::plan::is_default;
+use crate::text::printable;
 use crate::versioned::Versioned;
 
 /// A NixOS system, with its number in the system profile if it has one.
@@ -44,6 +47,10 @@ impl fmt::Display for Outcome {
     }
 }
 
+/// A PC's board, firmware and processor.
+pub type Identity = BTreeMap<String, String>;
+
+/// An older takt reads it after a rollback. It skips new keys, but knows no new verdict.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Trial {
     pub number: u32,
@@ -57,6 +64,15 @@ pub struct Trial {
     /// The host was itself a virtual machine.
     pub emulated: Option<bool>,
     pub fell_back_to: Option<Generation>,
+    /// The PC that the verdict holds for.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub machine: Option<Identity>,
+    /// The system was kept before, on another PC, so this was no update.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_repeat: bool,
+    /// Of a program update, which has a probation and no boot.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub updated_guests: Vec<String>,
 }
 
 impl Versioned for Trial {
@@ -69,6 +85,27 @@ impl Versioned for Trial {
 pub struct GateState {
     pub state: Outcome,
     pub detail: String,
+    /// The trial's last part, in which the control services run.
+    #[serde(default)]
+    pub probation: bool,
+    /// The system of a program update that is under way.
+    #[serde(default)]
+    pub update: Option<PathBuf>,
+    /// How this PC differs from the one that kept the system, which runs here untried.
+    #[serde(default)]
+    pub other_machine: Option<String>,
+}
+
+impl GateState {
+    pub fn new(state: Outcome, detail: &str) -> Self {
+        Self {
+            state,
+            detail: printable(detail),
+            probation: false,
+            update: None,
+            other_machine: None,
+        }
+    }
 }
 
 impl Versioned for GateState {

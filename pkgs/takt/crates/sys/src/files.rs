@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, symlink};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt, symlink};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
@@ -63,6 +63,15 @@ fn commit(path: &Path, change: impl FnOnce() -> io::Result<()>) -> Result<()> {
     change()
         .and_then(|()| File::open(folder_of(path))?.sync_all())
         .with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// For what only root may read. Folders above it that are missing become private too.
+pub fn make_private_folder(folder: &Path) -> Result<()> {
+    (fs::DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(folder))
+    .with_context(|| format!("cannot make {}", folder.display()))
 }
 
 pub fn write_atomically(path: &Path, content: &(impl AsRef<[u8]> + ?Sized)) -> Result<()> {

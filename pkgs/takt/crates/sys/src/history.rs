@@ -74,18 +74,35 @@ impl<'a> History<'a> {
         }
     }
 
-    /// An error if the newest trial cannot be read, since an older one must not stand in for it.
+    /// The last update's. An error if that may be one that cannot be read, since an older one
+    /// must not stand in for it.
     pub fn last(&self) -> Result<Option<&Trial>> {
-        let last = self.trials.last();
+        let last = self.trials.iter().rfind(|it| !it.is_repeat);
+        let repeats = self
+            .trials
+            .iter()
+            .rev()
+            .take_while(|it| it.is_repeat)
+            .count() as u32;
         match self.damage.last() {
-            Some(why) if last.is_none_or(|it| it.number < self.last_number) => bail!("{why}"),
+            Some(why) if last.is_none_or(|it| it.number + repeats < self.last_number) => {
+                bail!("{why}")
+            }
             _ => Ok(last),
         }
     }
 
-    /// Newest first.
+    /// Newest first. A program update can try a kept system again, and its rejection then stands.
     pub(crate) fn kept_systems(&self) -> impl Iterator<Item = &Path> {
-        let kept = (self.trials.iter().rev()).filter(|it| it.verdict == Outcome::Kept);
+        let is_overruled = |kept: &Trial| {
+            self.trials.iter().any(|it| {
+                (it.verdict, &it.generation.system) == (Outcome::Rejected, &kept.generation.system)
+                    && it.number > kept.number
+                    && !it.is_repeat
+            })
+        };
+        let kept = (self.trials.iter().rev())
+            .filter(move |it| it.verdict == Outcome::Kept && !is_overruled(it));
         kept.map(|it| it.generation.system.as_path())
     }
 
@@ -101,6 +118,9 @@ impl<'a> History<'a> {
             runs: Vec::new(),
             emulated: cpuinfo::is_emulated(self.machine).ok(),
             fell_back_to: None,
+            machine: None,
+            is_repeat: false,
+            updated_guests: Vec::new(),
         }
     }
 

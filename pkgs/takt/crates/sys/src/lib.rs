@@ -9,6 +9,7 @@ pub mod cpuinfo;
 pub mod fair_server;
 pub mod files;
 pub mod history;
+pub mod identity;
 pub mod irqs;
 pub mod kill_with_parent;
 mod machine;

@@ -6,6 +6,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use takt_model::trial::Generation;
 
+use crate::paths::UPDATED_SYSTEM_LINK;
 use crate::programs::run;
 use crate::{Machine, files};
 
@@ -59,6 +60,14 @@ pub fn booted(machine: &Machine) -> Result<Generation> {
     Ok(generation_of(machine, &system))
 }
 
+/// The booted system, or the one that a program update has put in its place.
+pub fn in_service(machine: &Machine) -> Result<Generation> {
+    match machine.link_target(UPDATED_SYSTEM_LINK) {
+        Some(system) => Ok(generation_of(machine, &system)),
+        None => booted(machine),
+    }
+}
+
 /// The name and the system of each.
 pub fn specialisations(machine: &Machine, system: &Path) -> Vec<(String, PathBuf)> {
     let folder = system.join("specialisation");
@@ -67,7 +76,7 @@ pub fn specialisations(machine: &Machine, system: &Path) -> Vec<(String, PathBuf
     names.filter_map(read).collect()
 }
 
-pub(crate) fn gc_root(name: &str) -> PathBuf {
+pub fn gc_root(name: &str) -> PathBuf {
     Path::new(GC_ROOTS).join(name)
 }
 

@@ -20,6 +20,16 @@ pub const WATCH_RECORD: &str = "/run/takt/upkeep.json";
 /// A guest's name and `.json` follow.
 pub const GUEST_EXITS_PREFIX: &str = "/run/takt/ends-";
 
+/// A link to the system of the last program update in this boot.
+pub const UPDATED_SYSTEM_LINK: &str = "/run/takt/updated-system";
+/// Exists from a program update until the next switch, whose declaration is the older till then.
+pub const UPDATED_SINCE_SWITCH_MARK: &str = "/run/takt/updated-since-switch";
+/// Links to the system that takt-update.service is to try, or to go back to.
+pub const UPDATE_REQUEST_LINK: &str = "/run/takt/update-request";
+pub const ROLLBACK_REQUEST_LINK: &str = "/run/takt/rollback-request";
+/// A guest's name follows. It exists from `takt guest stop` until that guest's next start.
+pub const STOPPED_MARK_PREFIX: &str = "/run/takt/stopped-";
+
 /// What lasts across generations, and across a reinstall.
 pub const STATE_FOLDER: &str = "/var/lib/takt";
 pub const RUNS_FOLDER: &str = "/var/lib/takt/runs";
@@ -28,6 +38,11 @@ pub const TRIALS_FOLDER: &str = "/var/lib/takt/trials";
 pub const TOURS_FOLDER: &str = "/var/lib/takt/tours";
 /// A link to the tour that is under way. takt-tour.service starts if it exists.
 pub const ACTIVE_TOUR_LINK: &str = "/var/lib/takt/tours/active";
+pub const INCIDENTS_FOLDER: &str = "/var/lib/takt/incidents";
+/// Each of these three has a folder for each guest: its data, copies of that, and its logs.
+pub const GUESTS_FOLDER: &str = "/var/lib/takt/guests";
+pub const DATA_COPIES_FOLDER: &str = "/var/lib/takt/before-update";
+pub const GUEST_LOGS_FOLDER: &str = "/var/lib/takt/logs";
 pub const PRUNING_LEDGER: &str = "/var/lib/takt/pruning.json";
 pub(crate) const RECORDS_RESERVE: &str = "/var/lib/takt/reserve";
 /// Beside the data partition, on the root disk.

@@ -67,6 +67,19 @@ impl Qmp {
         bail!("QEMU sent only events after {command}")
     }
 
+    /// Whether QEMU has announced `event` since the last call. Does not wait for it.
+    pub fn has_announced(&mut self, event: &str) -> Result<bool> {
+        const MAX_EVENTS: usize = 100;
+        for _ in 0..MAX_EVENTS {
+            match self.wire.poll::<Value>(Duration::from_millis(1))? {
+                Some(message) if message["event"] == event => return Ok(true),
+                Some(_) => {}
+                None => break,
+            }
+        }
+        Ok(false)
+    }
+
     pub fn uses_kvm(&mut self) -> Result<bool> {
         Ok(self.execute("query-kvm")?["enabled"] == true)
     }

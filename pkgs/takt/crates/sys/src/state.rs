@@ -27,6 +27,10 @@ pub fn read_plan(path: &Path) -> Result<Plan> {
     Plan::from_json(&text).with_context(|| format!("cannot use {}", path.display()))
 }
 
+pub fn plan_of(machine: &Machine, system: &Path) -> Result<Plan> {
+    read_plan(&machine.path(system).join(&DECLARED_PLAN[1..]))
+}
+
 /// `None` when the file does not exist.
 pub fn load<T: Versioned + DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     parse(path, files::read_text(path, MAX_FILE_BYTES))

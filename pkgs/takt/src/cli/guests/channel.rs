@@ -19,6 +19,9 @@ pub(crate) struct Args {
     /// Print takt_channel.h, the C header for the guest's program
     #[arg(long, group = "peer")]
     header: bool,
+    /// Print takt_health.h, with which the program reports its cycle, as one file
+    #[arg(long, group = "peer")]
+    health_header: bool,
     /// Read and write messages as hexadecimal digits, which keeps every byte
     #[arg(long)]
     hex: bool,
@@ -38,7 +41,11 @@ pub(super) fn run(args: Args) -> Result<bool> {
         (Some(name), _) => Link::to_guest(&name)?,
         (_, Some(socket)) => Link::connect(&socket)?,
         _ => {
-            io::stdout().write_all(channel::C_HEADER.as_bytes())?;
+            let header = match args.health_header {
+                true => channel::c_header_with_health(),
+                false => channel::C_HEADER.into(),
+            };
+            io::stdout().write_all(header.as_bytes())?;
             return Ok(true);
         }
     };

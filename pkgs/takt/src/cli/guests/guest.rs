@@ -1,14 +1,22 @@
 //! `takt guest`.
 
 use std::env;
+use std::sync::atomic::Ordering;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use takt_model::plan::Plan;
+use takt_model::trial::Outcome;
 use takt_sys::Machine;
-use takt_sys::state::{self, RunState};
+use takt_sys::state::RunState;
 
+use super::confirm::{Consent, can_ask};
 use crate::cli::output::Output;
-use crate::guest::client;
-use crate::lifecycle::{control, pin, prepare, provide, serve, stop};
+use crate::gate;
+use crate::guest::{client, unit_name};
+use crate::lifecycle::signals::stop_on_signals;
+use crate::lifecycle::update::{self, Change};
+use crate::lifecycle::{control, pin, prepare, provide, release, serve, stop};
+use crate::supervise::supervise;
 
 /// Acts on one guest.
 #[derive(clap::Subcommand)]
@@ -19,8 +27,33 @@ pub(crate) enum Command {
         #[command(flatten)]
         output: Output,
     },
+    /// Takes a staged system that changes only programs, with a probation and no reboot.
+    Update(Programs),
+    /// Goes back to the programs from before the last update.
+    Rollback(Programs),
     /// Stops the guest, and starts it as the system last switched to declares it.
-    Restart { name: String },
+    Restart {
+        name: String,
+        #[command(flatten)]
+        consent: Consent,
+    },
+    /// Shuts the guest down. It stays down until 'start', a switch or a reboot, also if an update fails.
+    Stop {
+        name: String,
+        #[command(flatten)]
+        consent: Consent,
+    },
+    /// Starts the guest as it last ran, also after too many starts.
+    Start { name: String },
+    /// Watches one start of the guest. takt-supervise@ runs this.
+    #[command(hide = true)]
+    Supervise { name: String },
+    /// Tries the update that was asked for. takt-update.service runs this.
+    #[command(hide = true)]
+    TryUpdate,
+    /// Keeps that update, or goes back. takt-update.service runs this.
+    #[command(hide = true)]
+    EndUpdate,
     /// Makes the disks and shares of a first start. The guest's service runs this.
     #[command(hide = true)]
     Provide { name: String },
@@ -33,9 +66,6 @@ pub(crate) enum Command {
     /// Serves the channel's memory, and prints a line once QEMU can connect.
     #[command(hide = true)]
     ServeChannel { name: String },
-    /// Shuts the guest down within its deadline. The guest's service runs this.
-    #[command(hide = true)]
-    Stop { name: String },
     /// Records how the guest ended, and removes its taps. The guest's service runs this.
     #[command(hide = true)]
     CleanUp { name: String },
@@ -43,8 +73,32 @@ pub(crate) enum Command {
     Prepare { name: String },
     /// Pins the paused guest, then lets it run. The guest's service runs this.
     Pin { name: String },
-    /// Lets the guest's control services start once this boot is kept. takt-release@ runs this.
-    Release { name: String },
+    /// Audits, and lets the control services start once the gate allows it. takt-release@ runs this.
+    Release {
+        name: String,
+        /// Release also if gate.holdOnFailedAudit would hold the guest
+        #[arg(long)]
+        force: bool,
+    },
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Programs {
+    /// Refuse if any other guest would restart
+    name: Option<String>,
+    #[command(flatten)]
+    consent: Consent,
+}
+
+impl Programs {
+    fn allow(&self, machine: &Machine, plan: &Plan, change: &Change) -> Result<bool> {
+        ensure!(
+            self.name.iter().all(|name| change.guests == [name.clone()]),
+            "that changes {}; leave the name out to take all of it",
+            change.guests.join(" and ")
+        );
+        self.consent.is_given(machine, plan, &change.guests)
+    }
 }
 
 pub(super) fn run(command: Command) -> Result<bool> {
@@ -54,24 +108,79 @@ pub(super) fn run(command: Command) -> Result<bool> {
         Command::Status { name, output } => {
             output.print(&client::status(plan.guest(&name)?)?)?;
         }
-        Command::Prepare { name } => prepare::prepare(&machine, &plan, plan.guest(&name)?)?,
-        Command::Restart { name } => {
-            let next = state::read_plan(&machine.path(state::DECLARED_PLAN))?;
-            control::restart(&machine, &next, &name)?;
+        Command::Prepare { name } => {
+            prepare::prepare(&machine, &plan, plan.guest(&name)?)?;
+            control::forget_stop(&machine, &name)?;
         }
-        Command::Release { name } => control::release(&machine, &plan, &name)?,
+        Command::Update(programs) => {
+            let Some(change) = Change::staged(&machine)? else {
+                eprintln!("takt: nothing is staged; 'nixos-rebuild boot' stages an update");
+                // Or a repeated command would let the next wave of a fleet go ahead.
+                let failed = gate::rolled_back(&machine, &plan)?;
+                failed
+                    .iter()
+                    .for_each(|it| eprintln!("takt: the last update, {it}, was rolled back"));
+                return Ok(failed.is_none());
+            };
+            return Ok(programs.allow(&machine, &plan, &change)? && change.update(&machine)?);
+        }
+        Command::Rollback(programs) => {
+            let change = Change::back(&machine)?;
+            if !programs.allow(&machine, &plan, &change)? {
+                return Ok(false);
+            }
+            change.roll_back(&machine)?;
+        }
+        Command::TryUpdate => update::try_requested(&machine)?,
+        Command::EndUpdate => update::end(&machine)?,
+        Command::Restart { name, mut consent } => {
+            // Scripts were written before it asked.
+            consent.yes |= !can_ask();
+            if !consent.is_given(&machine, &plan, std::slice::from_ref(&name))? {
+                return Ok(false);
+            }
+            control::restart(&machine, &name)?;
+        }
+        Command::Start { name } => plan.guest(&name).and_then(|_| control::start(&[name]))?,
+        Command::Supervise { name } => {
+            let is_stopped = stop_on_signals(&machine)?;
+            supervise(&machine, &plan, &name, &|| {
+                is_stopped.load(Ordering::Relaxed)
+            })?;
+        }
+        Command::Release { name, force } => release::release(&machine, &name, force)?,
         Command::Pin { name } => pin::pin_and_run(&machine, &plan, &name)?,
         Command::Provide { name } => provide::provide(plan.guest(&name)?)?,
         Command::Run { name } => serve::become_qemu(&name, plan.guest(&name)?)?,
-        Command::ServeChannel { name } => serve::serve_channel(&name, plan.guest(&name)?)?,
+        Command::ServeChannel { name } => serve::serve_channel(plan.guest(&name)?)?,
         Command::Relay { name } => serve::relay_standard_streams(&name, plan.guest(&name)?)?,
-        Command::Stop { name } => {
-            // systemd runs this also when QEMU has ended by itself, and then names no process.
+        // The guest's own service, which has always run this command. It does so also when QEMU
+        // has ended by itself, and then names no process.
+        Command::Stop { name, .. } if is_run_by_service_of(&machine, &name) => {
             if let Ok(pid) = env::var("MAINPID") {
                 stop::shut_down(&machine, &name, plan.guest(&name)?, pid.parse()?)?;
             }
         }
+        Command::Stop { name, consent } => {
+            let gate = RunState::of(&machine).gate()?;
+            if gate.is_some_and(|it| it.state == Outcome::OnTrial && it.update.is_none()) {
+                eprintln!(
+                    "takt: this fails the trial, so the machine reboots into its last good system, which starts {name}"
+                );
+            }
+            if !consent.is_given(&machine, &plan, std::slice::from_ref(&name))? {
+                return Ok(false);
+            }
+            control::stop_by_hand(&machine, &name)?;
+        }
         Command::CleanUp { name } => stop::clean_up(&machine, &name, plan.guest(&name)?)?,
     }
     Ok(true)
+}
+
+fn is_run_by_service_of(machine: &Machine, name: &str) -> bool {
+    let cgroups = machine.read("/proc/self/cgroup").unwrap_or_default();
+    cgroups
+        .split(['/', '\n'])
+        .any(|part| part == unit_name(name))
 }

@@ -1,7 +1,9 @@
 //! The commands that act on a guest.
 
 mod channel;
+mod confirm;
 mod console;
+mod evidence;
 mod guest;
 
 use anyhow::Result;
@@ -11,6 +13,8 @@ use takt_sys::Machine;
 pub(super) enum Command {
     #[command(subcommand)]
     Guest(guest::Command),
+    Logs(evidence::LogsArgs),
+    Incidents(evidence::IncidentsArgs),
     Console(console::Args),
     Channel(channel::Args),
     /// Places new interrupts, frees starving threads and tunes late devices. takt-watch.service runs this.
@@ -20,6 +24,8 @@ pub(super) enum Command {
 pub(super) fn run(command: Command) -> Result<bool> {
     match command {
         Command::Guest(command) => guest::run(command),
+        Command::Logs(args) => evidence::logs(args),
+        Command::Incidents(args) => evidence::incidents(args),
         Command::Console(args) => console::run(args),
         Command::Channel(args) => channel::run(args),
         Command::Watch => crate::lifecycle::watch::watch(&Machine::live()),

@@ -1,4 +1,5 @@
 mod bad_disk;
+mod control;
 mod faults;
 mod pc;
 mod property;

@@ -19,9 +19,10 @@ use tempfile::TempDir;
 use crate::gate::{self, Actions, Gate, Judgement};
 
 const MENU_LIMIT: usize = 3;
+const FIRMWARE: &str = "/sys/class/dmi/id/bios_version";
 const PARAMETERS: &str = "quiet panic=10";
 
-/// A system passes its trial if its name begins with "good".
+/// A system passes its trial if its name begins with "good". "crashing" fails only its probation.
 pub(super) struct Pc {
     _folder: TempDir,
     pub machine: Machine,
@@ -33,6 +34,10 @@ pub(super) struct Pc {
     pub dead_ends: RefCell<Vec<String>>,
     pub judged: Cell<usize>,
     pub wants_reboot: Cell<bool>,
+    /// For a probation.
+    pub is_released: Cell<bool>,
+    /// The system whose guests run.
+    pub program: RefCell<String>,
 }
 
 pub(super) fn store_path(name: &str) -> PathBuf {
@@ -59,11 +64,29 @@ impl Actions for Pc {
     fn judge(&self, _: &dyn Fn(&str)) -> Judgement {
         self.judged.set(self.judged.get() + 1);
         assert_eq!(self.gate_state().0, Outcome::OnTrial);
-        let fails = !self.booted().starts_with("good");
+        assert!(!gate::allows_control(&self.machine, &self.plan).unwrap());
+        let is_fast = self.booted().starts_with("good") || self.booted() == "crashing";
+        let fails = !is_fast || self.has_slow_firmware();
         Judgement {
             reasons: fails.then(|| "too slow".into()).into_iter().collect(),
             runs: Vec::new(),
         }
+    }
+
+    fn has_probation(&self) -> bool {
+        true
+    }
+
+    fn watch_probation(&self) -> Result<()> {
+        assert!(gate::allows_control(&self.machine, &self.plan).unwrap());
+        self.is_released.set(true);
+        anyhow::ensure!(self.program.borrow().starts_with("good"), "it crashed");
+        Ok(())
+    }
+
+    fn hold_guests(&self) -> Result<()> {
+        self.is_released.set(false);
+        Ok(())
     }
 
     fn make_default(&self, generation: &Generation) -> Result<()> {
@@ -103,6 +126,8 @@ impl Pc {
             boots: RefCell::default(),
             judged: Cell::default(),
             wants_reboot: Cell::default(),
+            is_released: Cell::default(),
+            program: RefCell::default(),
         }
     }
 
@@ -131,6 +156,45 @@ impl Pc {
 
     pub(super) fn booted(&self) -> String {
         self.boots.borrow().last().unwrap().clone()
+    }
+
+    pub(super) fn in_service(&self) -> String {
+        name_of(&nixos::in_service(&self.machine).unwrap().system)
+    }
+
+    /// It outlasts a boot. No system passes on "slow".
+    pub(super) fn flash(&self, firmware: &str) {
+        self.put(FIRMWARE, firmware);
+    }
+
+    pub(super) fn has_slow_firmware(&self) -> bool {
+        self.machine.read(FIRMWARE).is_ok_and(|it| it == "slow")
+    }
+
+    pub(super) fn run_guests_of(&self, system: &Path) -> Result<()> {
+        self.program.replace(name_of(system));
+        Ok(())
+    }
+
+    /// To the staged system, as takt-update.service does it.
+    pub(super) fn update(&self) {
+        let staged = self.loader().staged().unwrap();
+        if let Some(next) = staged.filter(|it| name_of(&it.system) != self.in_service()) {
+            let attempt = || {
+                self.run_guests_of(&next.system)
+                    .and_then(|()| self.watch_probation())
+            };
+            let _ = self
+                .gate()
+                .try_update(&next.system, &["plc".into()], attempt);
+            let _ = self.gate().end_update(|it| self.run_guests_of(it));
+        }
+    }
+
+    pub(super) fn undo_update(&self) -> Result<()> {
+        let earlier = self.gate().system_before_update()?;
+        self.gate()
+            .undo_update(&earlier, |it| self.run_guests_of(it))
     }
 
     pub(super) fn gate_state(&self) -> (Outcome, String) {
@@ -323,7 +387,7 @@ impl Pc {
         if !self.can_start(entry) && self.wants_reboot.get() && !is_staged {
             self.dead_ends.borrow_mut().push(name_of(&entry.system));
         }
-        for volatile in ["/run", "/sys"] {
+        for volatile in ["/run", "/sys/firmware"] {
             let _ = fs::remove_dir_all(self.machine.path(volatile));
         }
         if let Some(Counter { left, done }) = entry.counter {
@@ -349,6 +413,8 @@ impl Pc {
         fs::create_dir(self.machine.path("/run")).unwrap();
         std::os::unix::fs::symlink(&entry.system, self.machine.path("/run/booted-system")).unwrap();
         self.wants_reboot.set(false);
+        self.is_released.set(false);
+        self.program.replace(self.booted());
     }
 
     pub(super) fn boot_default(&self) {
@@ -385,7 +451,7 @@ impl Pc {
     pub(super) fn looks_updated(&self) -> bool {
         let gate = RunState::of(&self.machine).gate().unwrap();
         gate.is_some_and(|it| it.state == Outcome::Kept)
-            && nixos::profile(&self.machine).unwrap().system == store_path(&self.booted())
+            && nixos::profile(&self.machine).unwrap().system == store_path(&self.in_service())
             && matches!(gate::rolled_back(&self.machine, &self.plan), Ok(None))
     }
 }

@@ -19,6 +19,11 @@ enum Event {
     Rebuild(&'static str),
     /// Runs the gate, and reboots as often as it asks.
     PowerOn,
+    /// A program update to what is staged, and its undoing. A cut in either ends the boot.
+    Update,
+    UndoUpdate,
+    /// Other firmware, from the next boot on.
+    Flash(u8),
     PanicEarly,
     Emergency,
     DeleteOldGenerations,
@@ -29,11 +34,14 @@ enum Event {
 type Step = (Event, usize, Vec<Fault>);
 
 fn steps(has_bad_disks: bool) -> impl Strategy<Value = Vec<Step>> {
-    let systems = select(&["good", "good-2", "good-3", "bad", "bad-2"][..]);
+    let systems = select(&["good", "good-2", "good-3", "bad", "bad-2", "crashing"][..]);
     let damage = (any::<Index>(), select(&DAMAGES[..]));
     let event = prop_oneof![
         4 => systems.prop_map(Event::Rebuild),
         5 => Just(Event::PowerOn),
+        3 => Just(Event::Update),
+        1 => Just(Event::UndoUpdate),
+        1 => (0..3u8).prop_map(Event::Flash),
         1 => Just(Event::PanicEarly),
         1 => Just(Event::Emergency),
         1 => Just(Event::DeleteOldGenerations),
@@ -55,6 +63,8 @@ struct Witness {
     asked_for: Option<String>,
     /// The kept system that ran last, where the gate had the time and a disk to note it.
     last_good: Option<String>,
+    /// The gate has ended, and the power is still on.
+    is_running: bool,
 }
 
 fn state_of(pc: &Pc) -> Option<Outcome> {
@@ -68,10 +78,15 @@ impl Witness {
         let profile = || nixos::profile(&pc.machine).map(|it| name_of(&it.system));
         let way_back = self.last_good.clone().filter(|it| pc.is_whole(it));
         let mut is_up = false;
+        let (is_running, profile_before) = (self.is_running, profile());
         pc.suffer(faults);
         let was_cut = cut_after(*writes, || match event {
             Event::Rebuild(name) => drop(pc.try_rebuild(name)),
             Event::PowerOn => is_up = pc.try_power_on(),
+            Event::Update if is_running => pc.update(),
+            Event::UndoUpdate if is_running => drop(pc.undo_update()),
+            Event::Update | Event::UndoUpdate => {}
+            Event::Flash(version) => pc.flash(&version.to_string()),
             Event::PanicEarly | Event::Emergency => {
                 pc.wants_reboot.set(false);
                 if let Some(entry) = pc.default_entry() {
@@ -89,6 +104,15 @@ impl Witness {
         {
             self.asked_for = profile();
         }
+        if matches!(event, Event::UndoUpdate) && profile() != profile_before {
+            self.asked_for = profile();
+        }
+        self.is_running = !was_cut && (is_up || (is_running && pc.boots.borrow().len() == boots));
+        if matches!(event, Event::Update | Event::UndoUpdate) && is_running {
+            let is_calm = !was_cut && faults.is_empty() && state_of(pc) == Some(Outcome::Kept);
+            let was_in_service = self.last_good.is_some() && is_calm;
+            self.last_good = was_in_service.then(|| pc.in_service());
+        }
         // Where the loader strays to an untried system, its trial counts as an update.
         let mut trials = pc.history().into_iter().skip(kept);
         if trials.any(|(name, verdict)| {
@@ -98,11 +122,17 @@ impl Witness {
         }
 
         if state_of(pc) == Some(Outcome::Kept) {
-            assert!(pc.booted().starts_with("good"), "outputs move");
+            assert!(pc.program.borrow().starts_with("good"), "outputs move");
+        }
+        if is_up && state_of(pc) == Some(Outcome::Rejected) {
+            assert!(
+                !pc.is_released.get(),
+                "outputs move after a failed probation"
+            );
         }
         if pc.looks_updated() {
             assert!(
-                self.asked_for.iter().all(|it| *it == pc.booted()),
+                self.asked_for.iter().all(|it| *it == pc.in_service()),
                 "a false pass"
             );
         }
@@ -189,6 +219,8 @@ proptest! {
                 prop_assert!(WayBack::of(&pc.machine, &pc.settings).check(Compare::Bytes).is_ok());
             }
             Some(_) => {}
+            // A cut in NixOS' installer can empty the menu, until takt has an entry of its own.
+            None if WayBack::of(&pc.machine, &pc.settings).kept_systems().is_empty() => {}
             // No program runs when the loader cannot start a kernel.
             None => prop_assert!(steps.iter().any(|it| matches!(it.0, Event::Damage(..)))),
         }

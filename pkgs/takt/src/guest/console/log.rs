@@ -1,18 +1,19 @@
-//! What is kept of a console: two files of bounded size, and the journal. A guest that floods
-//! must neither wear out the disk nor push the host's own messages out of the journal.
+//! What is kept of a guest's console or journal: two files of bounded size, and of the console a
+//! part in the host's journal. A guest that floods must neither wear out the disk nor push the host's own messages out of the journal.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Instant, SystemTime};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use takt_sys::{files, is_absent};
 
 use super::filter::Filter;
 
-const NEWER_FILE: &str = "console.log";
-const OLDER_FILE: &str = "console.log.1";
+pub const CONSOLE: &str = "console.log";
+pub const JOURNAL: &str = "journal.log";
 const MAX_LOG_BYTES: u64 = 64 << 20;
 const MAX_LINE_BYTES: usize = 1000;
 /// What the journal stores with each line, about.
@@ -22,16 +23,48 @@ pub fn folder_of(guest_name: &str) -> PathBuf {
     Path::new("/var/log/takt").join(guest_name)
 }
 
+fn older_than(file: &Path) -> PathBuf {
+    file.with_extension("log.1")
+}
+
 /// All that is kept, oldest first. QEMU's user can write these files, so they are filtered again.
-pub fn read(folder: &Path) -> Result<String> {
+pub fn read(file: &Path) -> Result<String> {
     let mut text = String::new();
-    for name in [OLDER_FILE, NEWER_FILE] {
-        match files::read_text(&folder.join(name), MAX_LOG_BYTES) {
+    for part in [&older_than(file), file] {
+        match files::read_text(part, MAX_LOG_BYTES) {
             Err(error) if is_absent(&error) => {}
             part => text += &Filter::for_text().pass(part?.as_bytes()),
         }
     }
     Ok(text)
+}
+
+/// Reads only the files' ends, as the guests run meanwhile.
+pub fn last_lines(file: &Path, count: usize) -> Result<Vec<String>> {
+    const END_BYTES: u64 = 32 << 10;
+    let mut end = Vec::new();
+    for part in [&older_than(file), file] {
+        let mut read_end = || {
+            let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
+            let mut file = File::options().read(true).custom_flags(flags).open(part)?;
+            file.seek(SeekFrom::Start(
+                file.metadata()?.len().saturating_sub(END_BYTES),
+            ))?;
+            file.take(END_BYTES).read_to_end(&mut end)
+        };
+        match read_end() {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            outcome => drop(outcome.with_context(|| format!("cannot read {}", part.display()))?),
+        }
+    }
+    // If the newer file fills this, nothing of the older one belongs before it.
+    let text = Filter::for_text().pass(&end[end.len().saturating_sub(END_BYTES as usize)..]);
+    let lines: Vec<_> = text
+        .lines()
+        .filter(|it| !it.is_empty())
+        .map(String::from)
+        .collect();
+    Ok(lines[lines.len().saturating_sub(count)..].to_vec())
 }
 
 /// A rate with room for bursts. Once it is spent, it stays shut until it has recovered a little.
@@ -93,9 +126,9 @@ pub struct Log<Journal> {
 }
 
 impl<Journal: Write> Log<Journal> {
-    pub fn new(folder: &Path, max_bytes: u64, journal: Journal) -> Self {
+    pub fn new(file: &Path, max_bytes: u64, journal: Journal) -> Self {
         let mut files = Files {
-            folder: folder.to_owned(),
+            path: file.to_owned(),
             max_file_bytes: max_bytes.min(MAX_LOG_BYTES) / 2,
             newer: None,
         };
@@ -138,6 +171,11 @@ impl<Journal: Write> Log<Journal> {
         }
     }
 
+    /// So that it outlasts a power cut. A disk that fails here has cost the log already.
+    pub fn sync(&self) {
+        let _ = self.files.newer.as_ref().map(|(file, _)| file.sync_all());
+    }
+
     fn write_to_file(&mut self, piece: &str) {
         match self.file_budget.admit(piece.len()) {
             Admission::Granted => self.files.append(piece),
@@ -169,7 +207,7 @@ fn now() -> humantime::Rfc3339Timestamp {
 }
 
 struct Files {
-    folder: PathBuf,
+    path: PathBuf,
     max_file_bytes: u64,
     /// With its size.
     newer: Option<(File, u64)>,
@@ -182,15 +220,15 @@ impl Files {
     }
 
     fn try_append(&mut self, piece: &str) -> io::Result<(File, u64)> {
-        let path = self.folder.join(NEWER_FILE);
+        let path = &self.path;
         let open = || {
-            let file = File::options().create(true).append(true).open(&path)?;
+            let file = File::options().create(true).append(true).open(path)?;
             let size_bytes = file.metadata()?.len();
             io::Result::Ok((file, size_bytes))
         };
         let (mut file, mut size_bytes) = self.newer.take().map_or_else(open, Ok)?;
         if size_bytes + piece.len() as u64 > self.max_file_bytes {
-            fs::rename(&path, self.folder.join(OLDER_FILE))?;
+            fs::rename(path, older_than(path))?;
             (file, size_bytes) = open()?;
         }
         file.write_all(piece.as_bytes())?;

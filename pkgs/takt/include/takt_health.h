@@ -1,0 +1,111 @@
+/* Reports a control program's cycle to the host. docs/supervision.md has the layout.
+ * SPDX-License-Identifier: MIT
+ *
+ * Only open and close make system calls. A report is a few stores, so a Cobalt thread stays in
+ * primary mode and the guest makes no exit. Use it from one thread. */
+#ifndef TAKT_HEALTH_H
+#define TAKT_HEALTH_H
+
+#include "takt_channel.h"
+
+#define TAKT_HEALTH_MAGIC 0x4c484b54u /* "TKHL" */
+#define TAKT_HEALTH_VERSION 1u
+
+/* Places in the shared memory, counted in 32-bit words. */
+enum {
+  TAKT_AT_CYCLE_SESSION = 32,
+  TAKT_AT_PID = 33,
+  TAKT_AT_CYCLES = 34,
+  TAKT_AT_OVERRUNS = 35,
+  TAKT_AT_MAX_LATE_NS = 36,
+  TAKT_AT_MAX_RUN_NS = 37,
+  TAKT_AT_LATE_SUM_NS = 38,
+  TAKT_AT_MISS = 39,
+  TAKT_AT_BUCKETS = 48,
+  TAKT_AT_RECENT = 2048
+};
+enum { TAKT_BUCKETS = 24, TAKT_RECENT_CYCLES = 2048 };
+
+struct takt_health { /* all private */
+  struct takt_memory memory;
+  uint32_t copy[TAKT_AT_BUCKETS + TAKT_BUCKETS]; /* so that a report never waits for a load */
+};
+
+static inline void takt_health_add(struct takt_health *health, size_t at, uint32_t amount) {
+  takt_store(&health->memory, at, health->copy[at] += amount);
+}
+
+static inline uint32_t takt_health_clamp(int64_t time_ns) {
+  return time_ns<0 ? 0 : time_ns>(int64_t) UINT32_MAX ? UINT32_MAX : (uint32_t)time_ns;
+}
+
+/* Call it at the end of each cycle: how late the cycle began, how long it ran, and how many
+ * deadlines it missed. From the first call on, silence is a hang. If open failed, it does nothing.
+ */
+static inline void takt_health_report(struct takt_health *health, int64_t late_ns, int64_t run_ns,
+                                      uint32_t overruns) {
+  struct takt_memory *memory = &health->memory;
+  const uint32_t *copy = health->copy, late = takt_health_clamp(late_ns);
+  const uint32_t run = takt_health_clamp(run_ns);
+  size_t recent_at;
+  if (!memory->words)
+    return;
+  recent_at = TAKT_AT_RECENT + 2 * (copy[TAKT_AT_CYCLES] % TAKT_RECENT_CYCLES);
+  takt_store(memory, recent_at, late);
+  takt_store(memory, recent_at + 1, run);
+  takt_health_add(health,
+                  TAKT_AT_BUCKETS + (late <= 1000 ? 0 : 32 - __builtin_clz((late - 1) / 1000)), 1);
+  takt_health_add(health, TAKT_AT_LATE_SUM_NS, late);
+  if (late > copy[TAKT_AT_MAX_LATE_NS])
+    takt_health_add(health, TAKT_AT_MAX_LATE_NS, late - copy[TAKT_AT_MAX_LATE_NS]);
+  if (run > copy[TAKT_AT_MAX_RUN_NS])
+    takt_health_add(health, TAKT_AT_MAX_RUN_NS, run - copy[TAKT_AT_MAX_RUN_NS]);
+  takt_health_add(health, TAKT_AT_CYCLES, 1);
+  if (overruns) {
+    takt_store(memory, TAKT_AT_MISS, copy[TAKT_AT_CYCLES] - 1);
+    takt_store(memory, TAKT_AT_MISS + 1, late);
+    takt_store(memory, TAKT_AT_MISS + 2, run);
+    takt_health_add(health, TAKT_AT_OVERRUNS, overruns);
+  }
+  if (copy[TAKT_AT_CYCLE_SESSION] % 2 == 0)
+    takt_health_add(health, TAKT_AT_CYCLE_SESSION, 1);
+}
+
+/* Says that the cycle stops on purpose, until the next report. */
+static inline void takt_health_pause(struct takt_health *health) {
+  if (health->memory.words)
+    takt_health_add(health, TAKT_AT_CYCLE_SESSION, health->copy[TAKT_AT_CYCLE_SESSION] % 2);
+}
+
+/* Opens the guest's health memory, or with a `path` a file that stands in for it. 0, -ENODEV (the
+ * guest has none), -EACCES (not root), -EBUSY (another program reports), or -EPROTONOSUPPORT. */
+static inline int takt_health_open(struct takt_health *health, const char *path) {
+  const size_t used_words = TAKT_AT_RECENT + 2 * TAKT_RECENT_CYCLES;
+  struct takt_memory *memory = &health->memory;
+  int error;
+  memset(health, 0, sizeof *health);
+  error = path ? takt_memory_map(memory, path, 0, TAKT_HEALTH_MAGIC)
+               : takt_memory_find(memory, TAKT_HEALTH_MAGIC);
+  if (error)
+    return error;
+  if (takt_load(memory, TAKT_AT_VERSION) != TAKT_HEALTH_VERSION || memory->bytes < 4 * used_words) {
+    takt_memory_close(memory);
+    return -EPROTONOSUPPORT;
+  }
+  /* No page is touched for the first time in a real-time cycle. */
+  for (size_t at = TAKT_AT_RECENT; at < used_words; at += 1024)
+    takt_store(memory, at, takt_load(memory, at));
+  for (size_t at = 0; at < TAKT_AT_BUCKETS + TAKT_BUCKETS; at++)
+    health->copy[at] = takt_load(memory, at);
+  takt_health_pause(health); /* the last program's cycle is over, however that ended */
+  takt_store(memory, TAKT_AT_PID, (uint32_t)getpid());
+  return 0;
+}
+
+static inline void takt_health_close(struct takt_health *health) {
+  takt_health_pause(health);
+  if (health->memory.words)
+    takt_memory_close(&health->memory);
+}
+
+#endif
