@@ -20,6 +20,11 @@ with subtest("Each guest boots and answers"):
     for name in declared_guests.keys() - absent_guests:
         machine.wait_until_succeeds(f"takt guest status {name} 2>&1", timeout=1800)
 
+with subtest("The host sees each heartbeat"):
+    for name in declared_guests.keys() - absent_guests:
+        if declared_guests[name]["health"]["heartbeat"]:
+            machine.wait_until_succeeds(f"grep -w alive /run/takt/health-{name}.json")
+
 with subtest("The audit passes"):
     audit = takt("audit", status=1 if absent_guests else 0)
     unmet = {it["id"] for it in audit["findings"] if it["status"] in ("fail", "unknown")}
