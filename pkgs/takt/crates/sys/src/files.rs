@@ -60,7 +60,14 @@ pub fn temporary_file_for(path: &Path) -> Result<NamedTempFile> {
 fn commit(path: &Path, change: impl FnOnce() -> io::Result<()>) -> Result<()> {
     #[cfg(feature = "power-cut")]
     let change = || power_cut::before_change(path).and_then(|()| change());
+    // FAT keeps a file's size and place in its folder's entry, and after a rename writes them
+    // there only with the file. Until then, a power cut leaves it empty or breaks its chain.
+    let sync_file = |()| match path.symlink_metadata().is_ok_and(|it| it.is_file()) {
+        true => File::open(path)?.sync_all(),
+        false => Ok(()),
+    };
     change()
+        .and_then(sync_file)
         .and_then(|()| File::open(folder_of(path))?.sync_all())
         .with_context(|| format!("cannot write {}", path.display()))
 }
