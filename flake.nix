@@ -64,6 +64,7 @@
           ./modules/host
         ];
         appliance = ./modules/appliance.nix;
+        blink = ./guests/blink;
         disk = ./modules/disk.nix;
         iso = ./modules/iso.nix;
         robot = ./guests/robot;
@@ -105,6 +106,7 @@
 
       templates = {
         default = template ./hosts/templates/default "A real-time host with one Xenomai guest";
+        ethercat = template ./hosts/templates/ethercat "Such a host, whose guest blinks an EtherCAT output";
         fleet = template ./hosts/templates/fleet "Three such hosts, for Colmena and nixos-rebuild";
       };
 

@@ -59,3 +59,11 @@ def test_the_manual_puts_each_new_flake_under_git():
     pages = "".join(it.read_text() for it in CHECKOUT.glob("docs/*.md"))
     next_lines = re.findall(r"(?m)^nix flake init .*\n(.*)", pages)
     assert next_lines and all(it.startswith("git init && git add .") for it in next_lines)
+
+
+def test_the_gates_deadline_allows_for_the_benchmark_of_a_bus():
+    def deadline_s(host):
+        timer = FILES[f"{host}/units/takt-gate-deadline.timer"]
+        return int(re.findall(r"On\w+Sec=(\d+)", timer)[0])
+
+    assert deadline_s("buses/good") == deadline_s("generations/good") + 4 + 120

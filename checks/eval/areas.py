@@ -90,5 +90,5 @@ AREAS = (
     ),
     GOLDENS,
     Area("iso", ("modules/iso", "hosts/plantpc/", *PROFILES), ("iso", "offline")),
-    Area("templates", ("hosts/templates/", "modules/flake-lib/"), ("templates",)),
+    Area("templates", ("hosts/templates/", "modules/flake-lib/", "guests/blink/"), ("templates",)),
 )

@@ -12,6 +12,7 @@ let
       ./cases/machine.nix
       ./cases/guests.nix
       ./cases/robot.nix
+      ./cases/ethercat.nix
       ./cases/host-system.nix
       ./cases/guest-system.nix
     ]

@@ -41,6 +41,7 @@ let
   }) (builtins.readDir ../hosts/testbench/variants)
   // familyOf "generations"
   // familyOf "programs"
+  // familyOf "buses"
   // prefixed "tour" (withStages (testbench [ ../hosts/testbench/tour.nix ]));
 
   withStages =

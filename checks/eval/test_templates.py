@@ -45,6 +45,17 @@ def test_the_default_template_gives_an_iso_that_installs_its_host(flake, tmp_pat
     assert own.evaluate(f"checks.{SYSTEM}", "builtins.attrNames") == ["plantpc", "plantpc-boots"]
 
 
+def test_the_ethercat_template_gives_a_host_whose_trials_measure_the_bus(flake, tmp_path):
+    own = project(flake, tmp_path, "ethercat")
+    query = """config: {
+      inherit (config.system.build.toplevel) drvPath;
+      inherit (config.takt.plan.guests.plc) ethercat control_services;
+    }"""
+    host = own.evaluate("nixosConfigurations.plantpc.config", query)
+    assert host["ethercat"]["max_round_trip_us"] == 250
+    assert host["control_services"] == ["takt-blink"]
+
+
 def test_colmena_and_nixos_rebuild_deploy_the_same_system(flake, tmp_path):
     own = project(flake, tmp_path, "fleet")
     system = "nixosConfigurations.line1.config.system.build.toplevel"

@@ -49,6 +49,7 @@ def groups() -> list[Group]:
             family("generations", "offline"),
         ),
         Group(["update"], ["helpers", "generations"], family("programs", "first")),
+        Group(["ethercat"], ["helpers", "generations", "slaves"], family("buses", "good")),
     ]
 
 

@@ -20,7 +20,7 @@ class MachineError(Exception):
 
 class Machine:
     def __init__(self, folder: Path, boot_arguments: list[str], console_log: Path) -> None:
-        self.folder = folder
+        self.state_dir = folder
         self.boot_arguments = boot_arguments
         self.console_log = console_log
         self.qemu: subprocess.Popen[bytes] | None = None
@@ -40,12 +40,13 @@ class Machine:
             *("-nodefaults", "-display", "none", "-serial", "stdio", "-no-reboot"),
             *("-chardev", f"socket,id=shell,fd={theirs.fileno()}"),
             *("-device", "virtio-serial", "-device", "virtconsole,chardev=shell"),
+            *("-monitor", "unix:monitor.sock,server=on,wait=off"),
             *self.boot_arguments,
         ]
         with theirs, self.console_log.open("ab") as log:
             self.qemu = subprocess.Popen(
                 command,
-                cwd=self.folder,
+                cwd=self.state_dir,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -59,6 +60,15 @@ class Machine:
             self.qemu.terminate()
             self.qemu.wait()
             self.qemu = None
+
+    def send_monitor_command(self, command: str) -> None:
+        with socket.socket(socket.AF_UNIX) as monitor:
+            monitor.settimeout(PATIENCE_S)
+            monitor.connect(str(self.state_dir / "monitor.sock"))
+            monitor.sendall(f"{command}\n".encode())
+            said = b""
+            while said.count(b"(qemu) ") < 2 and (more := monitor.recv(1 << 16)):
+                said += more
 
     def wait_for_shutdown(self) -> None:
         """QEMU also ends when the plant reboots."""

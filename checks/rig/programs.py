@@ -11,19 +11,26 @@ from .archive import Tree
 ROOT = Path(__file__).resolve().parents[2]
 # Each program's sources.
 C_PROGRAMS = {
-    "takt-doorbell": "pkgs/takt-doorbell/responder.c",
-    "takt-robot": "pkgs/takt-robot/*.c",
-    "testbench-cycle": "checks/hosts/guest/cycle.c",
-    "testbench-echo": "pkgs/takt/tests/channel/echo.c",
+    "takt-blink": ["guests/blink/src/*.c", "checks/rig/igh/master.c"],
+    "takt-doorbell": ["pkgs/takt-doorbell/responder.c"],
+    "takt-robot": ["pkgs/takt-robot/*.c"],
+    "testbench-cycle": ["checks/hosts/guest/cycle.c"],
+    "testbench-echo": ["pkgs/takt/tests/channel/echo.c"],
 }
+HEADERS = ["pkgs/takt/include", "checks/rig/igh", "guests/blink/src"]
+
+
+def compile_c(patterns: list[str], program: Path) -> None:
+    flags = ["-O2", "-Wall", "-Wextra", "-Werror", "-pthread", "-D_GNU_SOURCE="]
+    flags += [f"-I{ROOT / it}" for it in HEADERS]
+    sources = sorted(file for it in patterns for file in ROOT.glob(it))
+    subprocess.run(["gcc", *flags, *sources, "-o", program, "-lm"], check=True)
 
 
 def add_compiled(tree: Tree, name: str) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         program = Path(scratch, name)
-        flags = ["-O2", "-Wall", "-Wextra", "-Werror", "-pthread", f"-I{ROOT}/pkgs/takt/include"]
-        sources = sorted(ROOT.glob(C_PROGRAMS[name]))
-        subprocess.run(["gcc", *flags, *sources, "-o", program, "-lm"], check=True)
+        compile_c(C_PROGRAMS[name], program)
         tree.add_program(f"/bin/{name}", program)
 
 

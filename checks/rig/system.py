@@ -66,7 +66,8 @@ def guest_initramfs(golden: dict[str, str], takt: Path) -> bytes:
         tree.add_program(f"/bin/{program}", Path("/usr/bin", program))
     units = under("units/", golden)
     for name, text in units.items():
-        tree.add_file(f"/units/{name}", text)
+        # The rig's stand-in for IgH has no kernel module to load.
+        tree.add_file(f"/units/{name}", text.replace(" ethercat start-generic ", " ethercat tune "))
     programs.add_those_named(tree, "\n".join(units.values()))
     tree.add_file("/unit-links", golden["unit-links"])
     link_programs(tree, list(units.values()), "/bin")
@@ -113,8 +114,8 @@ class System:
         self.path = f"/nix/store/{store_hash(host)}-nixos-system-{Path(host).name}"
         self.boot_loader = json.loads(self.golden.get("boot-loader.json", "{}"))
         self.other_boot_files: dict[str, str] = {}
-        extra = EXTRA_HARDWARE / f"{Path(host).name}.json"
-        options = json.loads(extra.read_text()) if extra.exists() else []
+        extras = (EXTRA_HARDWARE / f"{it}.json" for it in Path(host).parts)
+        options = [it for file in extras if file.exists() for it in json.loads(file.read_text())]
         self.hardware: list[str] = [word for option in options for word in option]
         parameters = self.golden["kernel-parameters"].split()
         self.command_line = " ".join([f"init={self.path}/init", *parameters, *RIG_PARAMETERS])

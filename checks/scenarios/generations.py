@@ -1,5 +1,5 @@
 # What the scenarios that change generations start with, after helpers.py. SYSTEMS names
-# the systems of generations.nix or programs.nix in checks/hosts/testbench/.
+# the systems of generations.nix, programs.nix or buses.nix in checks/hosts/testbench/.
 PROFILE = "/nix/var/nix/profiles/system"
 
 

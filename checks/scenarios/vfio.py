@@ -10,7 +10,7 @@ with subtest("On the host they arrive on the housekeeping CPU only, and the audi
     assert host_counts_of_card_interrupts(0) > 0 and host_counts_of_card_interrupts(1) == 0
     shown = finding("guest.plc.interrupts.0000:01:00.0")
     assert shown["status"] == "pass" and "MSI-X IRQ" in shown["found"], shown
-    assert "on CPU 0 at FIFO 50" in shown["found"], shown
+    assert "on CPU 0 at FIFO 60" in shown["found"], shown
 
 with subtest("The guest has the fieldbus port up, and has sent nothing on it"):
     wait_for_shell("plc")

@@ -66,27 +66,31 @@ let
     lib.genAttrs names (_: shared)
   ) (builtins.groupBy (name: lib.head (headerOf "Plays on" name)) scenarios);
 
+  hardwareFor =
+    name: config:
+    let
+      extra = ../hosts/testbench/hardware/${name}.json;
+    in
+    lib.mkAfter (
+      [ "-smp ${toString config.virtualisation.cores}" ]
+      ++ lib.optionals (lib.pathExists extra) (optionsIn extra)
+    );
+
   directBootTest =
     host: names:
-    let
-      extraHardware = ../hosts/testbench/hardware/${baseNameOf host}.json;
-    in
     test (baseNameOf host) {
       nodes.machine =
         { config, ... }:
         {
           imports = [ testbench ] ++ lib.optional (host != "testbench") ../hosts/testbench/${host}.nix;
-          virtualisation.qemu.options = lib.mkAfter (
-            [ "-smp ${toString config.virtualisation.cores}" ]
-            ++ lib.optionals (lib.pathExists extraHardware) (optionsIn extraHardware)
-          );
+          virtualisation.qemu.options = hardwareFor (baseNameOf host) config;
         };
       testScript = script names;
     };
 
   # nixpkgs needs KVM to build the disks of these.
   installedTest =
-    family: names:
+    family: preludes: names:
     test (lib.head names) {
       nodes.machine =
         { config, ... }:
@@ -95,7 +99,7 @@ let
             testbench
             (import ./installed.nix family)
           ];
-          virtualisation.qemu.options = lib.mkAfter [ "-smp ${toString config.virtualisation.cores}" ];
+          virtualisation.qemu.options = hardwareFor family config;
         };
       testScript =
         { nodes, ... }:
@@ -106,17 +110,21 @@ let
           }
           // system.build.generations;
         in
-        "SYSTEMS = ${builtins.toJSON systems}\n" + script ([ "generations" ] ++ names);
+        "SYSTEMS = ${builtins.toJSON systems}\n" + script ([ "generations" ] ++ preludes ++ names);
     };
 in
 sharedTests
 // {
-  rollback = installedTest "generations" [
-    "rollback"
-    "faults"
-    "switch"
-  ];
-  update = installedTest "programs" [ "update" ];
+  rollback =
+    installedTest "generations"
+      [ ]
+      [
+        "rollback"
+        "faults"
+        "switch"
+      ];
+  update = installedTest "programs" [ ] [ "update" ];
+  ethercat = installedTest "buses" [ "slaves" ] [ "ethercat" ];
 }
 // import ./iso.nix {
   inherit

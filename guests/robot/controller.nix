@@ -1,4 +1,4 @@
-# A guest's module that runs pkgs/takt-robot. See docs/control-program.md.
+# A guest's module that runs pkgs/takt-robot. See docs/robot.md.
 {
   config,
   lib,

@@ -10,6 +10,7 @@
   imports = [
     ./channel.nix
     ./control.nix
+    ./ethercat.nix
     ./fieldbus.nix
     ./health.nix
     ./qemu.nix

@@ -163,6 +163,23 @@ lib.mergeAttrsList [
     "E1000"
     "E1000E"
     "IGB"
+    "IGC"
+  ])
+
+  # An EtherCAT master sends raw frames: through Linux, or through RTnet and its drivers.
+  (set yes [ "PACKET" ])
+  (set module [
+    "XENO_DRIVERS_NET"
+    "XENO_DRIVERS_NET_RTPACKET"
+    "XENO_DRIVERS_NET_DRV_E1000E"
+    "XENO_DRIVERS_NET_DRV_IGB"
+    "XENO_DRIVERS_NET_DRV_IGC"
+  ])
+  # RTnet would bring these by default, and they would compete with Linux' drivers for a card.
+  (set no [
+    "XENO_DRIVERS_NET_DRV_8139"
+    "XENO_DRIVERS_NET_DRV_E1000"
+    "XENO_DRIVERS_NET_DRV_EEPRO100"
   ])
 
   # A new compiler's warnings must not stop the build, and the release must equal `version`.

@@ -1,4 +1,4 @@
-/* A six-axis servo controller, for Cobalt, Mercury and PREEMPT_RT. See docs/control-program.md.
+/* A six-axis servo controller, for Cobalt, Mercury and PREEMPT_RT. See docs/robot.md.
  *
  * It never switches an output off by itself, since the arm would fall. On any failure it exits, the
  * hardware goes on with the last pulses, and the next start takes its position from them. */

@@ -1,4 +1,4 @@
-# The servo controller of docs/control-program.md.
+# The servo controller of docs/robot.md.
 {
   lib,
   stdenv,

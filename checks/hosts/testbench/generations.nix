@@ -24,6 +24,27 @@ rec {
     };
   };
 
+  # A job in the guest that works for three seconds at a time has been given this priority.
+  # No audit sees that; only a benchmark can.
+  withHog = priority: {
+    takt.gate.durationSeconds = 12;
+    takt.guests.plc.config =
+      { pkgs, ... }:
+      {
+        systemd.services.testbench-diagnostics = {
+          wantedBy = [ "multi-user.target" ];
+          after = [ "takt-agent.service" ];
+          startLimitIntervalSec = 0;
+          serviceConfig = {
+            ExecStart = "${pkgs.util-linux}/bin/prlimit --cpu=3 ${pkgs.util-linux}/bin/chrt -f ${toString priority} ${pkgs.coreutils}/bin/yes";
+            StandardOutput = "null";
+            Restart = "always";
+            RestartSec = 4;
+          };
+        };
+      };
+  };
+
   installed = "offline";
   common = {
     imports = [ gated ];
@@ -54,26 +75,7 @@ rec {
       startTimeoutSeconds = 2;
       managementInterface = "absent0";
     };
-    # A job that works for three seconds at a time has been given the top priority.
-    # No audit sees that; only the benchmark can.
-    too-slow.takt = {
-      gate.durationSeconds = 12;
-      guests.plc.config =
-        { pkgs, ... }:
-        {
-          systemd.services.testbench-diagnostics = {
-            wantedBy = [ "multi-user.target" ];
-            after = [ "takt-agent.service" ];
-            startLimitIntervalSec = 0;
-            serviceConfig = {
-              ExecStart = "${pkgs.util-linux}/bin/prlimit --cpu=3 ${pkgs.util-linux}/bin/chrt -f 99 ${pkgs.coreutils}/bin/yes";
-              StandardOutput = "null";
-              Restart = "always";
-              RestartSec = 4;
-            };
-          };
-        };
-    };
+    too-slow = withHog 99;
     untuned = kernelParameter "clocksource=acpi_pm" // {
       takt.tuning.forceTsc = false;
     };

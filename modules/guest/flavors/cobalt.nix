@@ -20,6 +20,15 @@ let
   allVcpus =
     lib.elemAt [ "" "1" "3" "7" ] (lib.mod vcpuCount 4) + lib.strings.replicate (vcpuCount / 4) "f";
 
+  # Two drivers of one card would race for it, so these load only where boot.kernelModules names them.
+  rivals = [
+    "rt_e1000e"
+    "rt_igb"
+    "rt_igc"
+  ]
+  # A guest's own RTDM driver may be for that card.
+  ++ lib.optional (drivers != { } && !taktGuest.ethercat.enable) "igc";
+
   build =
     name: driver:
     config.boot.kernelPackages.callPackage ../../../pkgs/linux-dovetail/rtdm-driver.nix {
@@ -40,6 +49,7 @@ in
     ];
     extraModulePackages = lib.mapAttrsToList build drivers;
     kernelModules = lib.concatMap (driver: driver.modules) (lib.attrValues drivers);
+    blacklistedKernelModules = lib.subtractLists config.boot.kernelModules rivals;
   };
 
   # The kernel needs the number. This one is the last that NixOS would hand out itself.

@@ -10,9 +10,11 @@ let
   # its grace, each probation, and the host's own boot.
   deadlineSeconds =
     3 * gate.startTimeoutSeconds
-    + lib.length (lib.attrNames cfg.guests) * (gate.durationSeconds * 21 / 20 + 120)
-    + lib.foldl' (sum: guest: sum + probationSeconds guest.health) 0 (lib.attrValues cfg.guests)
+    + benchmarkCount * (gate.durationSeconds * 21 / 20 + 120)
+    + lib.foldl' (sum: guest: sum + probationSeconds guest.health) 0 guests
     + 600;
+  guests = lib.attrValues cfg.guests;
+  benchmarkCount = lib.length guests + lib.count (it: it.ethercat.maxRoundTripUs != null) guests;
   probationSeconds =
     health:
     if health.probation.enable then

@@ -47,6 +47,7 @@ lib.mapAttrs (
       else
         cpuList.parse (lib.length cpus - 1) declared.isolatedVcpus;
     interruptCpus = lib.mapNullable parseCpus declared.interrupts.cpus;
+    isolatedInterruptCpus = lib.optionals declared.interrupts.isolate (lib.defaultTo [ ] interruptCpus);
     pci = lib.imap1 cardOf declared.pci;
     vsockCid = derivedCids.${name} or declared.vsockCid;
     hasHugePages = cfg.guestStage.tunedQemu;

@@ -36,11 +36,24 @@ let
         folder = guest.channelFolder;
       };
     };
+
+  busOf =
+    { ethercat, ... }:
+    lib.optionalAttrs ethercat.enable {
+      ethercat = {
+        inherit (ethercat) port slaves;
+        has_native_driver = ethercat.master == "igh" && ethercat.driver == "native";
+        cycle_us = ethercat.cycleUs;
+        max_round_trip_us = ethercat.maxRoundTripUs;
+        max_jitter_us = ethercat.maxJitterUs;
+      };
+    };
 in
 lib.mapAttrs (
   name: guest:
   kindOf guest
   // channelOf guest
+  // busOf guest
   // {
     inherit (guest) cpus;
     flavor = guest.traits.core or "image";

@@ -13,7 +13,10 @@ let
   guests = import ../guests/layout.nix { inherit lib cfg parseCpus; };
   guestCpus = lib.concatMap (guest: guest.cpus) (lib.attrValues guests);
   idleCpus = parseCpus cfg.machine.idleCpus;
-  isolatedCpus = lib.optionals cfg.isolatesCpus (lib.sort lib.lessThan (guestCpus ++ idleCpus));
+  interruptCpus = lib.unique (lib.concatMap (it: it.isolatedInterruptCpus) (lib.attrValues guests));
+  isolatedCpus = lib.optionals cfg.isolatesCpus (
+    lib.sort lib.lessThan (guestCpus ++ interruptCpus ++ idleCpus)
+  );
   guestMemoryMiB = lib.foldl' (sum: guest: sum + guest.memoryMiB) 0 (lib.attrValues cfg.guests);
 in
 {

@@ -89,6 +89,7 @@ in
         ./devices.nix
         ./flavors.nix
         ./channel.nix
+        ./ethercat.nix
         ./health.nix
       ];
     }

@@ -37,10 +37,16 @@ let
   usableCpus = lib.subtractLists foreignCpus (
     lib.sort lib.lessThan (lib.unique (cfg.layout.housekeepingCpus ++ guest.cpus))
   );
+  spareCpus = with cfg.layout; lib.subtractLists ([ 0 ] ++ guestCpus ++ idleCpus) machineCpus;
+  isAmong = cpus: interruptCpus != [ ] && lib.subtractLists cpus interruptCpus == [ ];
   interrupts = lib.optionals (interruptCpus != null) [
-    (requireOf "interrupts.cpus"
-      (interruptCpus != [ ] && lib.subtractLists usableCpus interruptCpus == [ ])
-      "is not a list of housekeeping CPUs or the guest's own. Choose among ${cpuList.format usableCpus}."
+    (
+      if guest.interrupts.isolate then
+        requireOf "interrupts.cpus" (isAmong spareCpus)
+          "cannot be isolated for interrupts. Choose CPUs other than CPU 0, the guests' and machine.idleCpus, or remove interrupts.isolate."
+      else
+        requireOf "interrupts.cpus" (isAmong usableCpus)
+          "is not a list of housekeeping CPUs or the guest's own. Choose among ${cpuList.format usableCpus}."
     )
     (requireOf "interrupts.priority"
       (lib.mutuallyExclusive interruptCpus guest.cpus || guest.interrupts.priority > guest.vcpuPriority)
@@ -76,6 +82,9 @@ in
 [
   (lib.zipListsWith card guest.declared.pci guest.pci)
   interrupts
+  (requireOf "interrupts.isolate" (
+    !guest.interrupts.isolate || interruptCpus != null
+  ) "has no CPU to isolate. Name one in interrupts.cpus.")
   (requireWithin 1 99 "interrupts.priority")
   (map interface guest.interfaces)
   (lib.mapAttrsToList share guest.shares)

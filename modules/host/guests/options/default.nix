@@ -10,6 +10,7 @@ let
     imports = [
       ./channel.nix
       ./devices.nix
+      ./ethercat.nix
       ./health.nix
       ./image.nix
       ./lifecycle.nix

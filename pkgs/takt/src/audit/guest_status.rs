@@ -1,7 +1,9 @@
 //! Findings on what a guest says of itself.
 
 use anyhow::{Context, Result};
+use takt_agent::ethercat::port::PortState;
 use takt_agent::protocol::GuestStatus;
+use takt_model::bus::port_name;
 use takt_model::cpu_set::CpuSet;
 use takt_model::finding::{Answer, Finding};
 use takt_model::guest::{Core, Idle};
@@ -51,7 +53,25 @@ pub fn observe(name: &str, guest: &Guest, status: &GuestStatus) -> Vec<Finding> 
         };
         findings.push(check(name, "vcpus", &wanted).answer(answer()));
     }
+    if let Some(bus) = guest.ethercat {
+        let remedy = "Read 'journalctl -u takt-ethercat-port' in the guest. If the card's driver \
+            refuses a setting, use another card.";
+        let expected = "one queue, and no coalescing, pause frames or energy saving";
+        let check = check_with_remedy(name, "bus-port", expected, remedy);
+        findings.push(check.answer(Ok(bus_port(&port_name(bus.port), status))));
+    }
     findings
+}
+
+fn bus_port(name: &str, status: &GuestStatus) -> Answer {
+    match &status.ethercat_port {
+        None => Answer::Wrong(format!("no port {name}")),
+        Some(PortState::Held) => Answer::NotApplicable(format!("a master holds {name}")),
+        Some(PortState::Free { faults }) if faults.is_empty() => {
+            Answer::Right(format!("{name} is tuned"))
+        }
+        Some(PortState::Free { faults }) => Answer::none_of(faults),
+    }
 }
 
 /// A core that is stopped still has its files in /proc.

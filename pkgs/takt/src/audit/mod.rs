@@ -1,6 +1,7 @@
 //! The whole machine against its plan.
 
 pub(crate) mod boot;
+mod delivery;
 pub(crate) mod disks;
 pub(crate) mod forecast;
 mod frequency;
@@ -76,6 +77,8 @@ impl Audit {
         }
         findings.extend(disks::observe(machine, plan));
         findings.extend(snapshot_gaps(machine));
+        // After the gaps: an older snapshot lacks their files, and no verdict rests on them.
+        findings.extend(delivery::observe(machine, plan));
         Self::from_findings(machine, findings)
     }
 

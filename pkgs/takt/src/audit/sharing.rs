@@ -1,4 +1,4 @@
-//! What a vCPU shares with other CPUs.
+//! What a real-time CPU shares with other CPUs.
 
 use anyhow::Result;
 use takt_model::cpu_set::CpuSet;
@@ -14,7 +14,7 @@ pub(super) fn threads_of_core(machine: &Machine, cpu: u32) -> Result<CpuSet> {
 pub(super) fn cores(machine: &Machine, plan: &Plan) -> Finding {
     let answer = || -> Result<Answer> {
         let mut shared = Vec::new();
-        for cpu in plan.guest_cpus().iter() {
+        for cpu in plan.real_time_cpus().iter() {
             let harmless = plan.idle_cpus().iter().chain([cpu]).collect();
             let others = threads_of_core(machine, cpu)?.without(&harmless);
             if !others.is_empty() {

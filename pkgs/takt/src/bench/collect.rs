@@ -13,13 +13,13 @@ use crate::guest::client;
 /// As stored. What four vCPUs print in the longest run, and still within what `report` reads.
 pub(crate) const MAX_OUTPUT_BYTES: usize = 60 << 20;
 /// How long the tools get for their summaries once they are told to stop.
-const STOP_TIMEOUT: Duration = Duration::from_secs(15);
+pub(super) const STOP_TIMEOUT: Duration = Duration::from_secs(15);
 /// How much longer they get while those are still arriving: a thousand rows take most of a minute
 /// on a serial console, for each vCPU.
 pub(crate) const TRANSFER_TIMEOUT: Duration = Duration::from_secs(600);
 /// The same once they are told to stop, as somebody waits for that.
 const STOP_TRANSFER_TIMEOUT: Duration = Duration::from_secs(60);
-const TICK: Duration = Duration::from_millis(250);
+pub(super) const TICK: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Copy)]
 pub struct Limits {

@@ -1,5 +1,6 @@
 //! Running a latency benchmark, in a guest or on the host.
 
+pub mod bus;
 pub mod checkpoint;
 pub mod collect;
 pub mod counters;
@@ -18,6 +19,7 @@ use anyhow::{Context, Result, ensure};
 use rustix::time::{ClockId, clock_gettime};
 use takt_agent::job::Job;
 use takt_agent::protocol::{self, GuestStatus, Request};
+use takt_model::bus::{Bus, BusRun, Tally};
 use takt_model::exchanges::RoundTrips;
 use takt_model::load::Load;
 use takt_model::plan::{Guest, Plan};
@@ -58,6 +60,17 @@ pub(crate) fn method_for(guest: &Guest, duration_s: u32) -> Method {
     }
 }
 
+/// What a trial measures in a guest: its timer, and its bus if that has a limit.
+pub(crate) fn trial_methods(guest: &Guest, duration_s: u32) -> Vec<Method> {
+    let timer = method_for(guest, duration_s);
+    let bus = guest.ethercat.filter(Bus::is_gated).map(|bus| Method {
+        tool: Tool::Ethercat,
+        period_us: bus.cycle_us,
+        ..timer
+    });
+    [timer].into_iter().chain(bus).collect()
+}
+
 /// A benchmark in a guest, in one step. `keep_going` is given the time that has passed.
 pub fn measure(
     machine: &Machine,
@@ -92,6 +105,7 @@ enum Work<'a> {
     /// In a guest, or else on the host.
     Tools(Job, Option<&'a Guest>),
     Exchanges(exchange::Source, &'a Guest),
+    Bus(Bus, &'a Guest),
 }
 
 impl<'a> Bench<'a> {
@@ -102,6 +116,9 @@ impl<'a> Bench<'a> {
         method: Method,
         loads: &'a [Load],
     ) -> Result<Self> {
+        if let (Target::Guest(name), Tool::Ethercat) = (target, method.tool) {
+            return Self::prepare_bus(machine, plan, name, method, loads);
+        }
         let host_cpus = target.host_cpus(plan)?;
         ensure_output_fits(&method, host_cpus.len())?;
         let (guest, job, vcpu_threads, status) = match target {
@@ -141,8 +158,28 @@ impl<'a> Bench<'a> {
         Ok(Self { run, setup })
     }
 
-    /// For `count` commands or interrupts, by an `exchange::method`.
-    pub(crate) fn prepare_exchanges(
+    fn prepare_bus(
+        machine: &'a Machine,
+        plan: &'a Plan,
+        name: &str,
+        method: Method,
+        loads: &'a [Load],
+    ) -> Result<Self> {
+        protocol::validate_schedule(&method)?;
+        let declared = target::bus_of(plan, name)?;
+        let mut bench =
+            Self::prepare_round_trips(machine, plan, name, method, method.cycles(), loads)?;
+        bench.run.max_latency_us = declared.round_trip_limit_us();
+        bench.run.bus = Some(BusRun {
+            declared,
+            had_link_at_start: true,
+            tally: Tally::default(),
+        });
+        Ok(bench)
+    }
+
+    /// For `count` frames, or as many commands or interrupts by an `exchange::method`.
+    pub(crate) fn prepare_round_trips(
         machine: &'a Machine,
         plan: &'a Plan,
         name: &str,
@@ -151,7 +188,10 @@ impl<'a> Bench<'a> {
         loads: &'a [Load],
     ) -> Result<Self> {
         let (guest, target) = (plan.guest(name)?, Target::Guest(name.into()));
-        let work = Work::Exchanges(exchange::source_of(method.tool)?, guest);
+        let work = match method.tool {
+            Tool::Ethercat => Work::Bus(target::bus_of(plan, name)?, guest),
+            tool => Work::Exchanges(exchange::source_of(tool)?, guest),
+        };
         let vcpu_threads = running(machine, name)?.vcpus;
         let vcpu_run = |(vcpu, host_cpu)| VcpuRun {
             vcpu,
@@ -187,7 +227,7 @@ impl<'a> Bench<'a> {
         let slices_s = run.method.slices_s();
         let longest = slices_s.iter().copied().map(timeout).sum::<Duration>();
         // Each late answer holds up the next request.
-        let longest = longest * if run.exchanges.is_some() { 10 } else { 1 };
+        let longest = longest * if run.method.tool.is_exchange() { 10 } else { 1 };
         let mut stress = match setup.loads {
             [] => None,
             loads => Some(Stress::start(
@@ -240,6 +280,12 @@ impl Setup<'_> {
     fn work(&self, run: &mut Run, keep_going: impl FnMut(&mut Run) -> Result<()>) -> Result<()> {
         match &self.work {
             Work::Tools(job, guest) => self.run_slices(job, *guest, run, keep_going),
+            Work::Bus(bus, guest) => {
+                let (method, port) = (run.method, bus.port);
+                let vcpu = (guest.cpus.len() - 1).try_into()?;
+                let wire = &mut client::call(guest, &Request::Bus { method, port, vcpu })?;
+                bus::collect(wire, run, keep_going)
+            }
             Work::Exchanges(source, guest) => {
                 let policy = Policy::Fifo(run.method.priority);
                 let housekeeping = &self.plan.boot.housekeeping_cpus;
@@ -324,6 +370,7 @@ fn blank_run(
         findings: Audit::of_timing(machine, plan),
         vcpus: Vec::new(),
         exchanges: None,
+        bus: None,
     })
 }
 

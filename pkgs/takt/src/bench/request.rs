@@ -21,7 +21,7 @@ const COMMAND_LIMIT_US: f64 = 5000.0;
 
 const INTERRUPT_PERIOD_US: u32 = 100;
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub(crate) struct Request {
     /// The guest [default: the only one]
     guest: Option<String>,
@@ -43,7 +43,7 @@ pub(crate) struct Request {
     /// How many commands or interrupts to send [default: 1000 commands, 100000 interrupts]
     #[arg(long, value_name = "N")]
     count: Option<u64>,
-    /// The period [default: the guest's latency.periodUs; 20000 for commands, 100 for interrupts]
+    /// The period [default: the guest's latency.periodUs or ethercat.cycleUs; 20000 for commands, 100 for interrupts]
     #[arg(long, value_name = "N")]
     period_us: Option<u32>,
     /// The measuring thread's FIFO priority [default: 99; less for oslat]
@@ -55,7 +55,7 @@ pub(crate) struct Request {
     /// Loads to put on the housekeeping CPUs, parted by commas [default: the preset's]
     #[arg(long, value_delimiter = ',')]
     load: Vec<Load>,
-    /// The highest latency that passes [default: the guest's latency.maxUs; 5000 for commands]
+    /// The highest latency that passes [default: the guest's latency.maxUs or ethercat.maxRoundTripUs; 5000 for commands]
     #[arg(long, value_name = "N")]
     max_latency_us: Option<f64>,
     /// The shortest run that passes [default: the preset's]
@@ -121,6 +121,10 @@ impl Request {
     pub(crate) fn check(&self) -> Result<()> {
         self.check_exchanges()?;
         ensure!(
+            self.tool != Some(Tool::Ethercat) || !self.host,
+            "the bus is on a guest's card; leave --host out"
+        );
+        ensure!(
             self.histogram_us.is_none()
                 || matches!(self.tool, None | Some(Tool::Cyclictest | Tool::Latency)),
             "only cyclictest and latency take --histogram-us; leave it out"
@@ -164,6 +168,25 @@ impl Request {
         }
     }
 
+    /// The part of an acceptance that is on the bus, if this is one and does not say so itself.
+    pub(crate) fn bus_first(&self, plan: &Plan, target: &Target) -> Option<Self> {
+        let mut buses = target
+            .guests(plan)
+            .into_iter()
+            .flat_map(|(_, it)| it.ethercat);
+        let is_due = self.preset == Preset::Accept
+            && self.tool != Some(Tool::Ethercat)
+            && buses.any(|it| it.is_gated());
+        is_due.then(|| Self {
+            tool: Some(Tool::Ethercat),
+            period_us: None,
+            histogram_us: None,
+            max_latency_us: None,
+            out: None,
+            ..self.clone()
+        })
+    }
+
     pub(crate) fn method(&self, plan: &Plan, target: &Target) -> Result<Method> {
         if let Some((tool, count)) = self.exchanges() {
             let period_us = self.period_us.unwrap_or(match tool {
@@ -176,13 +199,13 @@ impl Request {
         let duration = self.duration.unwrap_or(self.preset.duration());
         let duration_s = duration.as_secs().try_into().unwrap_or(u32::MAX);
         let method = target.method(plan, self.tool, duration_s)?;
-        let declared = target.latency(plan);
+        let declared = target.latency_for(plan, method.tool)?;
         let is_eased = self.period_us > Some(declared.period_us)
             || self.max_latency_us > Some(declared.max_us);
         ensure!(
             self.preset != Preset::Accept || !is_eased,
             "acceptance holds to the declared limit of {} µs every {} µs, or to less; change \
-             latency.maxUs or latency.periodUs, or leave --preset out",
+             them in the guest's declaration, or leave --preset out",
             declared.max_us,
             declared.period_us
         );

@@ -1,6 +1,7 @@
 //! Where a benchmark measures, and what follows from that.
 
 use anyhow::{Context, Result, ensure};
+use takt_model::bus::Bus;
 use takt_model::cpu_set::CpuSet;
 use takt_model::load::Load;
 use takt_model::plan::{Guest, Latency, Plan};
@@ -84,6 +85,16 @@ impl Target {
         strictest.unwrap_or(THESIS_LATENCY)
     }
 
+    pub(crate) fn latency_for(&self, plan: &Plan, tool: Tool) -> Result<Latency> {
+        Ok(match (self, tool) {
+            (Self::Guest(name), Tool::Ethercat) => bus_of(plan, name).map(|bus| Latency {
+                max_us: bus.round_trip_limit_us(),
+                period_us: bus.cycle_us,
+            })?,
+            _ => self.latency(plan),
+        })
+    }
+
     /// The thesis' method, as far as the tool and the plan allow.
     pub fn method(&self, plan: &Plan, tool: Option<Tool>, duration_s: u32) -> Result<Method> {
         let tool = match (tool, self) {
@@ -101,7 +112,7 @@ impl Target {
         Ok(Method {
             tool,
             duration_s,
-            period_us: self.latency(plan).period_us,
+            period_us: self.latency_for(plan, tool)?.period_us,
             priority,
             output: None,
         })
@@ -111,6 +122,14 @@ impl Target {
         let guests = self.guests(plan).into_iter();
         guests.map(|(_, guest)| guest.vcpu_priority).max()
     }
+}
+
+pub(super) fn bus_of(plan: &Plan, name: &str) -> Result<Bus> {
+    (plan.guest(name)?.ethercat).with_context(|| {
+        format!(
+            "guest {name} has no bus; set takt.guests.{name}.ethercat.enable on the build machine"
+        )
+    })
 }
 
 pub(crate) fn only_guest(plan: &Plan) -> Result<String> {

@@ -17,7 +17,7 @@ const GROUPS: [(&str, &str); 7] = [
     ("This program", "completions help"),
     (
         "For systemd and nixos-rebuild",
-        "switch watch agent heartbeat await-release",
+        "switch watch agent heartbeat await-release ethercat",
     ),
 ];
 

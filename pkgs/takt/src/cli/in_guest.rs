@@ -1,6 +1,7 @@
 //! The commands that run in a guest. Built without the feature `host`, takt has no others.
 
 use anyhow::Result;
+use takt_agent::ethercat::{master, port};
 use takt_agent::server::Agent;
 use takt_sys::Machine;
 
@@ -17,13 +18,45 @@ pub(super) enum Command {
     },
     /// Waits, in a guest, until the host lets control services start.
     AwaitRelease,
+    /// Tunes a guest's EtherCAT port, or starts or stops IgH's master on it.
+    Ethercat {
+        step: EthercatStep,
+        /// The port's name, such as fieldbus0
+        port: String,
+        /// How many slaves a start waits for
+        #[arg(long, value_name = "N", default_value_t = 1)]
+        slaves: usize,
+    },
+}
+
+#[derive(Clone, clap::ValueEnum)]
+pub(super) enum EthercatStep {
+    Tune,
+    /// Start the master on Linux' driver
+    StartGeneric,
+    /// Start it on its own driver for the card
+    StartNative,
+    Stop,
 }
 
 pub(super) fn run(command: Command) -> Result<bool> {
+    let machine = &Machine::live();
     match command {
         Command::Agent => Agent::new(Machine::live()).listen()?,
-        Command::Heartbeat { services } => takt_agent::heartbeat::run(&Machine::live(), &services)?,
-        Command::AwaitRelease => takt_agent::await_release(&Machine::live()),
+        Command::Ethercat {
+            step,
+            port: name,
+            slaves,
+        } => match step {
+            EthercatStep::Tune => port::tune(machine, &name)?,
+            EthercatStep::StartGeneric | EthercatStep::StartNative => {
+                master::start(machine, &name, matches!(step, EthercatStep::StartNative))?;
+                master::await_slaves(slaves)?;
+            }
+            EthercatStep::Stop => master::stop(machine, &name)?,
+        },
+        Command::Heartbeat { services } => takt_agent::heartbeat::run(machine, &services)?,
+        Command::AwaitRelease => takt_agent::await_release(machine),
     }
     Ok(true)
 }

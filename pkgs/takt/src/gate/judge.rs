@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use takt_model::finding::Finding;
 use takt_model::plan::{GateSettings, Guest, Plan};
+use takt_model::run::{Method, Tool};
 use takt_model::trial::Generation;
 use takt_report::{Criteria, Purpose, Report, Verdict};
 use takt_sys::space::Reserve;
@@ -67,6 +68,13 @@ fn ensure_acceptable(findings: &[Finding]) -> Result<()> {
     Ok(())
 }
 
+fn subject(name: &str, method: &Method) -> String {
+    match method.tool {
+        Tool::Ethercat => format!("{name}'s bus"),
+        _ => name.into(),
+    }
+}
+
 impl LiveActions<'_> {
     fn examine(&self, judgement: &mut Judgement, report_progress: &dyn Fn(&str)) -> Result<()> {
         let Self {
@@ -84,9 +92,12 @@ impl LiveActions<'_> {
         let boots = wait::retry(timeout, RETRY_PAUSE, || self.guest_boot_ids())?;
         self.audit()?;
 
-        for name in plan.guests.keys() {
-            report_progress(&format!("measuring {name} for {} s", settings.duration_s));
-            self.measure(name, judgement)?;
+        for (name, guest) in &plan.guests {
+            for method in bench::trial_methods(guest, settings.duration_s) {
+                let subject = subject(name, &method);
+                report_progress(&format!("measuring {subject} for {} s", method.duration_s));
+                self.measure(name, method, judgement)?;
+            }
         }
 
         // The load may have broken what held before it.
@@ -125,13 +136,12 @@ impl LiveActions<'_> {
         self.plan.guests.iter().map(ask).collect()
     }
 
-    fn measure(&self, name: &str, judgement: &mut Judgement) -> Result<()> {
+    fn measure(&self, name: &str, method: Method, judgement: &mut Judgement) -> Result<()> {
         let Self {
             machine,
             plan,
             settings,
         } = self;
-        let method = bench::method_for(plan.guest(name)?, settings.duration_s);
         let run = bench::measure(machine, plan, name, method, &settings.loads, |_| Ok(()))?;
         let path = takt_sys::runs::unused_path(Path::new(takt_sys::paths::RUNS_FOLDER), &run);
         match Reserve::for_records(machine).spend_on(|| takt_sys::runs::store(&path, &run)) {
@@ -145,7 +155,8 @@ impl LiveActions<'_> {
         let report = Report::of_run(&run, &criteria);
         ensure!(
             report.verdict == Verdict::Pass,
-            "the benchmark of {name} did not pass: {}",
+            "the benchmark of {} did not pass: {}",
+            subject(name, &method),
             report.reasons.join("; ")
         );
         Ok(())

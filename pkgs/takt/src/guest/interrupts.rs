@@ -14,8 +14,9 @@ use takt_sys::threads::{self, Thread};
 const MODES: [(&str, &str); 3] = [
     ("vfio-msix", "MSI-X"),
     ("vfio-msi", "MSI"),
-    ("vfio-intx", "INTx"),
+    ("vfio-intx", LEGACY_MODE),
 ];
+const LEGACY_MODE: &str = "INTx";
 
 struct CardIrq {
     number: u32,
@@ -57,6 +58,11 @@ impl CardIrq {
             .name
             .starts_with(&format!("irq/{}-vfio", self.number))
     }
+}
+
+/// Whether the card uses INTx. `None` while the guest has enabled no interrupt.
+pub(crate) fn is_legacy(machine: &Machine, card: &PciDevice) -> Option<bool> {
+    Some(CardIrq::of(machine, card).first()?.mode == LEGACY_MODE)
 }
 
 /// Each handler of an interrupt has a folder, named after it.

@@ -42,6 +42,7 @@ pub struct PciDevice {
     pub holds_watchdog: bool,
     /// By the firmware, for its IOMMU group, which VFIO then refuses.
     pub has_reserved_memory: bool,
+    pub has_io_ports: Option<bool>,
 }
 
 fn is_keyboard(machine: &Machine, input: &str) -> bool {
@@ -75,6 +76,7 @@ impl PciDevice {
             holds_watchdog: (device.provides(watchdog::FOLDER).iter())
                 .any(|it| watchdog::can_reset(machine, it).unwrap_or(true)),
             has_reserved_memory: device.has_reserved_memory(),
+            has_io_ports: device.has_io_ports(),
             interfaces: machine.list(file("net")).unwrap_or_default(),
             address,
         }

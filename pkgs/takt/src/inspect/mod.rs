@@ -16,7 +16,7 @@ use serde::Serialize;
 use takt_model::finding::{Finding, Status};
 use takt_model::plan::Vendor;
 use takt_model::versioned::Versioned;
-use takt_sys::{Machine, cpuinfo, meminfo, network};
+use takt_sys::{Machine, cpuinfo, meminfo, network, posting};
 
 use crate::audit::forecast;
 use devices::PciDevice;
@@ -37,6 +37,9 @@ pub struct Inspection {
     #[serde(flatten)]
     pub topology: Topology,
     pub pci: Option<Vec<PciDevice>>,
+    /// Whether the IOMMU can hand a card's interrupts straight to a vCPU, as KVM is set now.
+    pub posts_interrupts: Option<bool>,
+    pub posting_obstacle: Option<String>,
     /// The network ports that are up and have a cable.
     pub linked_ports: Option<Vec<String>>,
     pub firmware: Vec<FirmwareSetting>,
@@ -94,7 +97,10 @@ impl Inspection {
         let pci = devices::all(machine, names);
         let mut obstacles = forecast::of_any_plan(machine);
         obstacles.retain(|it| it.status == Status::Fail);
+        let posting_obstacle = posting::obstacle(machine).ok();
         Self {
+            posts_interrupts: posting_obstacle.as_ref().map(Option::is_none),
+            posting_obstacle: posting_obstacle.flatten(),
             board: Board {
                 vendor: dmi("sys_vendor"),
                 product: dmi("product_name"),

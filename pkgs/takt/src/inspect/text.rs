@@ -5,6 +5,7 @@ use std::fmt;
 use takt_model::cpu_set::CpuSet;
 use takt_model::text::{EMULATED, printable};
 use takt_report::table::{Style, Table, or_unknown};
+use takt_sys::pci::IO_PORTS;
 
 use super::Inspection;
 use super::firmware::State;
@@ -33,6 +34,8 @@ impl Inspection {
         let (board, processor, topology) = (&self.board, &self.processor, &self.topology);
         let yes_or_no =
             |fact: Option<bool>| or_unknown(fact.map(|it| if it { "yes" } else { "NO" }));
+        let posting = (self.posting_obstacle.as_ref())
+            .map_or(yes_or_no(self.posts_interrupts), |why| format!("no: {why}"));
         let mut table = Table::untitled();
         for (name, value) in [
             ("Board", known_parts([&board.vendor, &board.product], " ")),
@@ -44,6 +47,7 @@ impl Inspection {
             ("Microcode", or_unknown(processor.microcode.as_ref())),
             ("1 GiB pages", yes_or_no(processor.pages_1gib)),
             ("Invariant TSC", yes_or_no(processor.invariant_tsc)),
+            ("Posted interrupts", posting),
             ("Kernel", or_unknown(self.kernel.as_ref())),
             ("Usable memory", mib(self.memory_mib)),
             ("Sockets", or_unknown(topology.sockets)),
@@ -207,6 +211,17 @@ impl fmt::Display for Inspection {
         writeln!(out)?;
         for advice in self.firmware_advice().chain(self.obstacle_advice()) {
             writeln!(out, "{advice}")?;
+        }
+        let cards = self.pci.iter().flatten();
+        let addresses = cards
+            .filter(|it| it.has_io_ports == Some(true))
+            .map(|it| &*it.address);
+        if let addresses @ [_, ..] = &Vec::from_iter(addresses)[..] {
+            let addresses = printable(&addresses.join(", "));
+            writeln!(
+                out,
+                "Before you pass one on: each of {addresses} {IO_PORTS}."
+            )?;
         }
         if self.emulated == Some(true) {
             writeln!(out, "{EMULATED}")?;

@@ -23,7 +23,7 @@ pub(crate) fn demand(machine: &Machine, plan: &Plan, wanted_settings: &mut Wante
         // Not the idle siblings: one that spun would take half of the guest's core.
         wanted_settings
             .settings
-            .extend(plan.guest_cpus().iter().map(polling));
+            .extend(plan.real_time_cpus().iter().map(polling));
     }
     if live.disable_turbo {
         wanted_settings.settings.extend(turbo(machine));

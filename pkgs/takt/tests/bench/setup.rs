@@ -145,6 +145,8 @@ fn flags_that_contradict_each_other_are_refused() {
         ("--preset accept --tool irq-response", "times wake-ups"),
         ("--tool command-to-output --host", "needs a guest"),
         ("--tool irq-response --duration 5s", "give --count"),
+        ("--tool ethercat --host", "on a guest's card"),
+        ("--tool ethercat --count 5", "give --duration"),
         ("--count 5", "give --duration"),
         ("--html run --out run", "different names"),
         ("--tool oslat --period-us 100", "has no period"),

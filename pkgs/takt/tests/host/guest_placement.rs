@@ -9,7 +9,7 @@ use takt::tune::placement;
 
 use crate::plant::{CARD, MOVABLE_KERNEL, Plant};
 
-fn enable_irq(plant: &Plant, handler: &str, cpus: &str, priority: u32) {
+pub(crate) fn enable_irq(plant: &Plant, handler: &str, cpus: &str, priority: u32) {
     plant.write(&format!("{CARD}/irq"), "30");
     plant.write(&format!("proc/irq/30/{handler}(0000:03:00.0)/.keep"), "");
     plant.write("proc/irq/30/smp_affinity_list", cpus);

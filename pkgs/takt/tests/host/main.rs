@@ -4,6 +4,7 @@ mod agent;
 mod apply;
 mod audit;
 mod console;
+mod delivery;
 mod firmware;
 mod gate;
 mod guest;

@@ -246,3 +246,26 @@ fn refuses_a_card_for_which_the_firmware_reserves_memory() {
         assert_eq!(said.contains("RMRR"), status == 1, "{said}");
     }
 }
+
+#[test]
+fn proposes_a_spare_core_for_a_cards_interrupts_and_warns_of_its_io_ports() {
+    let with_card = |cores| {
+        let pc = Pc::new(cores);
+        pc.device("0000:03:00.0", "8086:1533", "020000", 12, "igb");
+        let io_ports = "0x000000000000e000 0x000000000000e01f 0x0000000000040101";
+        pc.write("sys/bus/pci/devices/0000:03:00.0/resource", io_ports);
+        pc
+    };
+    let pc = with_card("0,4 1,5 2,6 3,7");
+    let nix = text("suggest --card 0000:03:00.0", pc.root(), 0);
+    assert_says(&nix, r#"# interrupts = { cpus = "2"; isolate = true; };"#);
+    assert_says(&nix, "# Then add 6 to machine.idleCpus.");
+    assert_says(&nix, "WARNING: 0000:03:00.0 has a BAR of I/O ports");
+    assert_says(
+        &text("inspect", pc.root(), 0),
+        "0000:03:00.0 has a BAR of I/O ports",
+    );
+    assert!(!text("suggest", pc.root(), 0).contains("isolate"));
+    let small = with_card("0 1 2");
+    assert!(!text("suggest --card 0000:03:00.0", small.root(), 0).contains("isolate"));
+}

@@ -39,6 +39,10 @@ fn the_last_run_is_the_guests_own_and_no_older_pass_stands_in_for_it() {
         run["version"] = 3.into();
         run["method"]["tool"] = "irq_response".into();
     });
+    store_run(&plant, 7, |run| {
+        run["version"] = 4.into();
+        run["method"]["tool"] = "ethercat".into();
+    });
     store_run(&plant, 9, |run| {
         run["guest"] = "plc-2".into();
         run["max_latency_us"] = 0.1.into();

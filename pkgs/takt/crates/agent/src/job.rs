@@ -48,10 +48,10 @@ impl Job {
         if let Some(host) = &self.host {
             let housekeeping = &host.housekeeping;
             let placement = match self.method.tool {
-                Tool::Latency | Tool::CommandToOutput | Tool::IrqResponse => String::new(),
                 Tool::Cyclictest => format!("--mainaffinity={housekeeping}"),
                 Tool::Timerlat => format!("-H {housekeeping}"),
                 Tool::Oslat => format!("-C {}", housekeeping.iter().next().unwrap_or(0)),
+                _ => String::new(),
             };
             let policy = match self.method.tool {
                 // It only runs on CPUs without a vCPU, and its main thread must stay normal.
@@ -90,7 +90,7 @@ impl Job {
             ),
             Tool::Oslat if priority == 0 => format!("oslat -z -b 1000 -c {cpus} -D {duration_s}"),
             Tool::Oslat => format!("oslat -z -b 1000 -c {cpus} -D {duration_s} -f {priority}"),
-            Tool::CommandToOutput | Tool::IrqResponse => String::new(),
+            Tool::CommandToOutput | Tool::IrqResponse | Tool::Ethercat => String::new(),
         }
     }
 }

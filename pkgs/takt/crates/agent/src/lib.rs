@@ -1,8 +1,9 @@
-//! All of takt that runs in a guest: the agent on vsock, and the heartbeat.
+//! All of takt that runs in a guest: the agent on vsock, the heartbeat, and the EtherCAT port.
 
 use takt_sys::paths::RELEASE_MARK;
 
 mod core_dump;
+pub mod ethercat;
 pub mod heartbeat;
 pub mod job;
 pub mod protocol;

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use takt_model::cpu_set::MAX_CPUS;
 use takt_model::run::{Method, Tool};
 
+use crate::ethercat::bench::Batch;
 use crate::job::Job;
 pub use crate::status::{GuestDevice, GuestStatus};
 
@@ -18,6 +19,8 @@ pub const MAX_DURATION_S: u32 = 48 * 3600;
 const PERIODS_US: std::ops::RangeInclusive<u32> = 20..=1_000_000;
 /// The kernel's `timerlat_min_period`.
 const SHORTEST_TIMERLAT_PERIOD_US: u32 = 100;
+/// At less, the cycle and the card's interrupts would leave the agent no time to report.
+const SHORTEST_BUS_PERIOD_US: u32 = 100;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "request", rename_all = "snake_case", deny_unknown_fields)]
@@ -29,6 +32,12 @@ pub enum Request {
     Bench {
         method: Method,
         vcpus: u32,
+    },
+    /// Times the bus on a fieldbus port, from one vCPU. Hanging up ends it early.
+    Bus {
+        method: Method,
+        port: u8,
+        vcpu: u32,
     },
     /// Answered with the newest one's name and size, and then its data.
     CoreDump {},
@@ -59,6 +68,10 @@ pub enum Reply {
         vcpu: u32,
         code: Option<i32>,
     },
+    Link {
+        is_up: bool,
+    },
+    Bus(Batch),
     CoreDump {
         name: String,
         size_bytes: u64,
@@ -74,10 +87,14 @@ pub enum Reply {
 /// For a tool that is a program.
 pub fn validate(method: &Method) -> Result<()> {
     ensure!(
-        !method.tool.is_exchange(),
-        "{} is timed by the host, and is no program to run",
+        !method.tool.times_round_trips(),
+        "{} is timed by takt itself, and is no program to run",
         method.tool.name()
     );
+    validate_schedule(method)
+}
+
+pub fn validate_schedule(method: &Method) -> Result<()> {
     ensure!(
         (2..=MAX_DURATION_S).contains(&method.duration_s),
         "a benchmark lasts from 2 s to {} h, not {} s",
@@ -98,6 +115,11 @@ pub fn validate_pace(method: &Method) -> Result<()> {
     ensure!(
         method.tool != Tool::Timerlat || method.period_us >= SHORTEST_TIMERLAT_PERIOD_US,
         "timerlat needs a period of at least {SHORTEST_TIMERLAT_PERIOD_US} µs, not {}",
+        method.period_us
+    );
+    ensure!(
+        method.tool != Tool::Ethercat || method.period_us >= SHORTEST_BUS_PERIOD_US,
+        "ethercat needs a period of at least {SHORTEST_BUS_PERIOD_US} µs, not {}",
         method.period_us
     );
     ensure!(

@@ -6,14 +6,15 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use socket2::{Domain, SockAddr, Socket, Type};
+use takt_model::bus::port_name;
 use takt_sys::paths::RELEASE_MARK;
 use takt_sys::wire::Wire;
 use takt_sys::{Machine, files, wait};
 
 use crate::job::Job;
 use crate::protocol::{self, Reply, Request};
-use crate::status;
 pub use crate::tools::run as run_tools;
+use crate::{ethercat, status};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 const TURN_TIMEOUT: Duration = Duration::from_secs(1);
@@ -84,6 +85,11 @@ impl Agent {
             Request::Trace { watch } => {
                 let _turn = self.take_turn()?;
                 crate::trace::in_guest::serve(&self.machine, wire, &watch)
+            }
+            Request::Bus { method, port, vcpu } => {
+                protocol::validate_schedule(&method)?;
+                let _turn = self.take_turn()?;
+                ethercat::bench::serve(&self.machine, wire, &method, &port_name(port), vcpu)
             }
             Request::Bench { method, vcpus } => {
                 protocol::validate_for_guest(&method, vcpus)?;

@@ -11,6 +11,8 @@ use takt_sys::pci::{self, Device};
 use takt_sys::threads::field;
 use takt_sys::{Machine, irqs, text};
 
+use crate::ethercat::port::{self, PortState};
+
 /// An image keeps the agent that was copied into it, so every key may be missing.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct GuestStatus {
@@ -29,6 +31,9 @@ pub struct GuestStatus {
     /// Whether its control services may run.
     pub released: bool,
     pub pci: Vec<GuestDevice>,
+    /// `None` if the guest has none, or if the declared one is missing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ethercat_port: Option<PortState>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -115,6 +120,7 @@ pub fn gather(machine: &Machine) -> GuestStatus {
     let mut status = GuestStatus {
         released: machine.has(RELEASE_MARK),
         pci: devices(machine),
+        ethercat_port: port::state(machine),
         ..GuestStatus::from_files(|path| machine.read(path).ok())
     };
     if machine.is_live() && status.cobalt_version.is_some() && status.cobalt_state.is_none() {

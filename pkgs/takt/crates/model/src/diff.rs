@@ -51,7 +51,7 @@ fn takes_effect(path: &[&str]) -> TakesEffect {
             "runner" | "flavor" | "vcpu_priority" | "control_services" | "core" | "console_login"
             | "host_network" | "first_start_files" | "needed_files" | "interfaces" | "shutdown"
             | "console_log_mib" | "idle" | "isolated_vcpus" | "channel" | "health"
-            | "kernel_modules",
+            | "kernel_modules" | "ethercat",
             ..,
         ] => TakesEffect::GuestRestart,
         _ => TakesEffect::Reboot,

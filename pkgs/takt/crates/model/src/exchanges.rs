@@ -1,4 +1,4 @@
-//! What a run holds when the host itself times its requests to a guest: commands or interrupts.
+//! What a run holds of requests and their answers: commands, interrupts, or frames on a bus.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 /// The histogram has buckets of 1 µs up to here.
 pub const HISTOGRAM_END_US: u64 = 100_000;
 
-/// All times are by the host's clock.
+/// Times are by the host's clock, but those of a bus by the guest's.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct RoundTrips {
     pub planned: u64,

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::bus::Bus;
 use crate::cpu_set::CpuSet;
 use crate::health::Supervision;
 use crate::run::Tool;
@@ -67,6 +68,8 @@ pub struct Guest {
     pub control_services: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub health: Option<Supervision>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ethercat: Option<Bus>,
     /// The store paths behind `runner` that a program update may change.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub user_space: Vec<PathBuf>,

@@ -1,5 +1,6 @@
 //! Plain data and its rules. Nothing here touches the machine.
 
+pub mod bus;
 pub mod cpu_set;
 pub mod diff;
 pub mod exchanges;

@@ -204,9 +204,21 @@ impl Plan {
             .collect()
     }
 
-    /// The isolated CPUs that run nothing: the other threads of the guests' cores.
+    /// The isolated CPUs that run only the interrupts of guests' cards.
+    pub fn interrupt_cpus(&self) -> CpuSet {
+        let lists = self.guests.values().flat_map(|it| &it.interrupts.cpus);
+        let declared: CpuSet = lists.flat_map(CpuSet::iter).collect();
+        (declared.within(&self.boot.isolated_cpus)).without(&self.guest_cpus())
+    }
+
+    /// The isolated CPUs that a cycle runs through.
+    pub fn real_time_cpus(&self) -> CpuSet {
+        self.boot.isolated_cpus.without(&self.idle_cpus())
+    }
+
+    /// The isolated CPUs that run nothing: the other threads of those CPUs' cores.
     pub fn idle_cpus(&self) -> CpuSet {
-        self.boot.isolated_cpus.without(&self.guest_cpus())
+        (self.boot.isolated_cpus.without(&self.guest_cpus())).without(&self.interrupt_cpus())
     }
 
     pub fn highest_vcpu_priority(&self) -> u8 {

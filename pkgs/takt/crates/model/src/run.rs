@@ -9,6 +9,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
+use crate::bus::BusRun;
 use crate::cpu_set::CpuSet;
 use crate::exchanges::RoundTrips;
 use crate::finding::Finding;
@@ -46,25 +47,27 @@ pub struct Run {
     /// The audit just before the run and, as `after.ID`, what no longer held at its end.
     pub findings: Vec<Finding>,
     pub vcpus: Vec<VcpuRun>,
-    /// In place of the tools' output, where the host did the timing.
+    /// In place of the tools' output, where takt did the timing itself.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub exchanges: Option<RoundTrips>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bus: Option<BusRun>,
 }
 
 impl Versioned for Run {
     const FORMAT: &'static str = "takt-run";
-    const VERSION: u64 = 3;
+    const VERSION: u64 = 4;
     const OLDEST_VERSION: u64 = 1;
 }
 
-/// A run that needs nothing of version 3.
+/// A run that needs nothing of a later version.
 #[derive(Serialize)]
 #[serde(transparent)]
-struct Version2<'a>(&'a Run);
+struct AsVersion<'a, const NUMBER: u64>(&'a Run);
 
-impl Versioned for Version2<'_> {
+impl<const NUMBER: u64> Versioned for AsVersion<'_, NUMBER> {
     const FORMAT: &'static str = Run::FORMAT;
-    const VERSION: u64 = 2;
+    const VERSION: u64 = NUMBER;
 }
 
 impl Run {
@@ -90,8 +93,9 @@ impl Run {
     /// In the oldest version that holds it, so that the takt of a system that the machine falls
     /// back to can open the run that failed.
     pub fn to_json(&self) -> Result<String> {
-        match (&self.exchanges, self.method.output) {
-            (None, None) => versioned::to_json(&Version2(self)),
+        match (&self.bus, &self.exchanges, self.method.output) {
+            (None, None, None) => versioned::to_json(&AsVersion::<2>(self)),
+            (None, ..) => versioned::to_json(&AsVersion::<3>(self)),
             _ => versioned::to_json(self),
         }
     }
@@ -152,6 +156,8 @@ pub enum Tool {
     CommandToOutput,
     /// From an interrupt that the host raises until the guest has acknowledged it
     IrqResponse,
+    /// A frame's round trip on the guest's EtherCAT bus
+    Ethercat,
 }
 
 impl Tool {
@@ -163,12 +169,18 @@ impl Tool {
             Self::Oslat => "oslat",
             Self::CommandToOutput => "command-to-output",
             Self::IrqResponse => "irq-response",
+            Self::Ethercat => "ethercat",
         }
     }
 
     /// Whether the host times its own requests to the guest. That is no timer latency.
     pub fn is_exchange(self) -> bool {
         self.standard_count().is_some()
+    }
+
+    /// Whether it times requests and their answers, and so is no program and measures no timer.
+    pub fn times_round_trips(self) -> bool {
+        self.is_exchange() || self == Self::Ethercat
     }
 
     /// How many requests a run makes by default, and the fewest that pass.
@@ -184,6 +196,7 @@ impl Tool {
         match self {
             Self::CommandToOutput => "commands",
             Self::IrqResponse => "interrupts",
+            Self::Ethercat => "frames",
             _ => "wake-ups",
         }
     }
@@ -217,6 +230,11 @@ impl Output {
 }
 
 impl Method {
+    /// How many periods cover the duration.
+    pub fn cycles(&self) -> u64 {
+        (u64::from(self.duration_s) * 1_000_000).div_ceil(self.period_us.max(1).into())
+    }
+
     /// Where the histogram of cyclictest or `latency` ends.
     pub fn histogram_us(&self) -> u32 {
         (self.output).map_or(1000, |it| it.histogram_us.min(Output::MAX_HISTOGRAM_US))

@@ -1,4 +1,4 @@
-//! The rule that turns a measurement into pass, fail or inconclusive.
+//! The rule that turns a measurement into a verdict.
 
 use std::time::Duration;
 
@@ -67,6 +67,8 @@ impl Criteria {
 pub enum Verdict {
     Pass,
     Inconclusive,
+    /// Of a run on a bus alone: no slave was there.
+    Unplugged,
     Fail,
 }
 
@@ -75,6 +77,7 @@ impl Verdict {
         match self {
             Self::Pass => "pass",
             Self::Inconclusive => "inconclusive",
+            Self::Unplugged => "unplugged",
             Self::Fail => "fail",
         }
     }
@@ -82,6 +85,9 @@ impl Verdict {
 
 /// The verdict and its reasons, breaches first. Only a pass has no reasons.
 pub fn judge(measurement: &Measurement, criteria: &Criteria) -> (Verdict, Vec<String>) {
+    if let Some(reason) = &measurement.unplugged {
+        return (Verdict::Unplugged, vec![reason.clone()]);
+    }
     let (breaches, doubts) = (
         breaches(measurement, criteria),
         doubts(measurement, criteria),

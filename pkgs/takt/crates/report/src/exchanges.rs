@@ -1,9 +1,10 @@
-//! Holds a stored run of commands or interrupts against its plan, and its figures against each other.
+//! Holds a stored run of commands, interrupts or frames against its plan, and its figures against each other.
 
 use takt_model::exchanges::RoundTrips;
 use takt_model::measurement::{Histogram, Measurement, Spread};
-use takt_model::run::Run;
+use takt_model::run::{Run, Tool};
 
+use crate::bus;
 use crate::figures::{excerpt, grouped};
 
 /// How much longer than its periods a run may take: a share, and the time to start.
@@ -21,7 +22,11 @@ pub(crate) fn measure(run: &Run) -> Measurement {
     let period_us = f64::from(run.method.period_us);
     measured.period_us = Some(period_us);
     measured.min_samples = tool.standard_count();
-    let duration_s = exchanges.sent() as f64 * period_us / 1e6;
+    // A bus' cycle that is missed sends nothing.
+    let is_bus = tool == Tool::Ethercat;
+    let missed = exchanges.overruns.filter(|_| is_bus).unwrap_or(0);
+    let periods = exchanges.sent().saturating_add(missed);
+    let duration_s = periods as f64 * period_us / 1e6;
     measured.duration_s = Some(duration_s);
     for worst in run.vcpus.iter().flat_map(|vcpu| &vcpu.worst_so_far) {
         measured.timeline.record_so_far(worst.at_s, worst.max_us);
@@ -38,9 +43,13 @@ pub(crate) fn measure(run: &Run) -> Measurement {
             "{lost} of {sent} {requests} got no answer; none may be lost"
         ));
     }
-    if run.interruption.is_none() && exchanges.sent() != exchanges.planned {
+    if run.interruption.is_none() && periods != exchanges.planned {
         let planned = grouped(exchanges.planned);
         measured.doubt(format!("it accounts for {sent} of {planned} {requests}"));
+    }
+    if is_bus {
+        bus::judge(run, &mut measured);
+        return measured;
     }
     if run.interruption.is_none() && run.elapsed_s > duration_s * STRETCH + OVERHEAD_S {
         measured.doubt(format!(

@@ -1,5 +1,6 @@
 //! Judges a stored run or a log, and presents the result as text, JSON or a page.
 
+pub mod bus;
 mod chart;
 pub mod compare;
 mod exchanges;
@@ -42,8 +43,10 @@ pub struct Report {
     pub samples: Option<u64>,
     pub overruns: Option<u64>,
     pub mode_switches: Option<u64>,
-    /// Commands or interrupts that got no answer.
+    /// Commands, interrupts or frames that got no answer.
     pub lost: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bus: Option<bus::Bus>,
     pub duration_s: Option<f64>,
     pub period_us: Option<f64>,
     /// When the worst latency had been reached.
@@ -152,6 +155,7 @@ impl Report {
         }
         Report {
             record_doubts,
+            bus: bus::Bus::of(run),
             emulated: Some(run.emulated),
             setting: Some(Setting {
                 guest: printable(&run.guest),
@@ -243,6 +247,7 @@ impl Report {
             overruns: measurement.overruns,
             mode_switches: measurement.mode_switches,
             lost: measurement.lost,
+            bus: None,
             duration_s: measurement.duration_s,
             period_us: measurement.period_us,
             worst_at_s: peak.map(|peak| peak.at_s),

@@ -32,7 +32,7 @@ pub(crate) fn measure(run: &Run) -> (Measurement, Vec<Vcpu>) {
     let has_tool = |vcpu: &&VcpuRun| !vcpu.command.is_empty();
     let is_shared = run.method.tool == Tool::Timerlat && run.vcpus.len() > 1;
     let tools = run.vcpus.iter().filter(|vcpu| !is_shared || has_tool(vcpu));
-    let is_exchange = run.method.tool.is_exchange();
+    let is_exchange = run.method.tool.times_round_trips();
     let each: Vec<_> = if is_exchange {
         vec![exchanges::measure(run)]
     } else {
@@ -40,6 +40,9 @@ pub(crate) fn measure(run: &Run) -> (Measurement, Vec<Vcpu>) {
         each.collect()
     };
     let max_us_of = |index: usize, vcpu: &VcpuRun| {
+        if run.bus.is_some() {
+            return each[0].max_us.filter(|_| index + 1 == run.vcpus.len());
+        }
         if is_exchange {
             // The host cannot tell which of several answered.
             return each[0].max_us.filter(|_| run.vcpus.len() == 1);

@@ -42,7 +42,7 @@ impl From<Verdict> for Tone {
     fn from(verdict: Verdict) -> Self {
         match verdict {
             Verdict::Pass => Self::Good,
-            Verdict::Inconclusive => Self::Doubtful,
+            Verdict::Inconclusive | Verdict::Unplugged => Self::Doubtful,
             Verdict::Fail => Self::Bad,
         }
     }

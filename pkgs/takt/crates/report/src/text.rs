@@ -2,6 +2,7 @@
 
 use std::fmt::{Display, Formatter, Result};
 
+use crate::bus::Bus;
 use crate::figures::{duration, grouped, latency, number, stated, wrap};
 use crate::table::Table;
 use crate::{EMULATED, Report, Setting, chart};
@@ -76,10 +77,19 @@ impl Report {
         let samples = stated(self.samples, grouped);
         if let Some(least) = self.measurement.min_samples.map(grouped) {
             field(out, "Samples", &format!("{samples} (at least {least})"))?;
-            field(out, "Lost", &stated(self.lost, grouped))?;
         } else {
             field(out, "Duration", &format!("{ran} (at least {needed})"))?;
             field(out, "Samples", &samples)?;
+        }
+        if let Some(lost) = self.lost {
+            field(out, "Lost", &grouped(lost))?;
+        }
+        for it in self.bus.iter().flat_map(Bus::criteria) {
+            field(
+                out,
+                it.name,
+                &format!("{} (required: {})", it.found, it.required),
+            )?;
         }
         field(out, "Overruns", &stated(self.overruns, grouped))?;
         field(out, "Mode switches", &stated(self.mode_switches, grouped))

@@ -18,6 +18,8 @@ pub mod network;
 pub mod nixos;
 pub mod paths;
 pub mod pci;
+pub mod port;
+pub mod posting;
 pub mod programs;
 pub mod qmp;
 pub mod recording;

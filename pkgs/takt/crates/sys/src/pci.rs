@@ -11,6 +11,9 @@ pub const HARMLESS_DRIVERS: [&str; 3] = [VFIO_DRIVER, "pci-stub", "pcieport"];
 /// Follows the address of a device that [`Device::has_reserved_memory`].
 pub const RESERVED_MEMORY: &str = "is in an IOMMU group for which the firmware reserves memory \
     (an RMRR), so VFIO cannot take it; use another card or slot, or update the firmware";
+/// Follows a device that [`Device::has_io_ports`].
+pub const IO_PORTS: &str = "has a BAR of I/O ports; if the guest's driver uses it, each access \
+    leaves the guest for QEMU";
 
 pub struct Device<'a> {
     machine: &'a Machine,
@@ -99,6 +102,15 @@ impl<'a> Device<'a> {
         [self].into_iter().chain(bridges).collect()
     }
 
+    pub fn has_io_ports(&self) -> Option<bool> {
+        const BARS: usize = 6;
+        const IORESOURCE_IO: u64 = 0x100;
+        let rows = self.machine.read(self.file("resource")).ok()?;
+        let flags = |row: &str| u64::from_str_radix(row.rsplit_once(" 0x")?.1, 16).ok();
+        let mut flags = rows.lines().take(BARS).filter_map(flags);
+        Some(flags.any(|it| it & IORESOURCE_IO != 0))
+    }
+
     /// `None` where the firmware names no node.
     pub fn numa_node(&self) -> Option<u32> {
         self.machine.read(self.file("numa_node")).ok()?.parse().ok()
@@ -115,10 +127,8 @@ impl<'a> Device<'a> {
         })
     }
 
-    /// Binds by address: vfio-pci's `new_id` would also take every twin of the card.
     pub fn bind_to_vfio(&self) -> Result<()> {
-        let is_bound = || self.driver().as_deref() == Some(VFIO_DRIVER);
-        if is_bound() {
+        if self.driver().as_deref() == Some(VFIO_DRIVER) {
             return Ok(());
         }
         ensure!(
@@ -126,8 +136,14 @@ impl<'a> Device<'a> {
                 .has(format!("/sys/bus/pci/drivers/{VFIO_DRIVER}")),
             "the {VFIO_DRIVER} module is not loaded; see 'journalctl -u systemd-modules-load'"
         );
+        self.bind_to(Some(VFIO_DRIVER))
+    }
+
+    /// Binds by address: a driver's `new_id` would also take every twin of the card. With `None`,
+    /// any driver that knows the card may take it.
+    pub fn bind_to(&self, driver: Option<&str>) -> Result<()> {
         self.machine
-            .write(self.file("driver_override"), VFIO_DRIVER)?;
+            .write(self.file("driver_override"), driver.unwrap_or("\n"))?;
         if self.driver().is_some() {
             self.machine
                 .write(self.file("driver/unbind"), &self.address)?;
@@ -135,8 +151,9 @@ impl<'a> Device<'a> {
         self.machine
             .write("/sys/bus/pci/drivers_probe", &self.address)?;
         ensure!(
-            is_bound(),
-            "{VFIO_DRIVER} did not take {}; 'dmesg' says why",
+            (self.driver()).is_some_and(|found| driver.is_none_or(|it| it == found)),
+            "{} did not take {}; 'dmesg' says why",
+            driver.unwrap_or("its driver"),
             self.address
         );
         Ok(())

@@ -112,7 +112,7 @@ impl StoredRun {
     /// The guest, if this is a benchmark of a guest's timer.
     pub fn timed_guest(&self) -> Option<&str> {
         let heading = self.heading.as_ref()?;
-        (!heading.method.tool.is_exchange()).then_some(&heading.guest)
+        (!heading.method.tool.times_round_trips()).then_some(&heading.guest)
     }
 }
 

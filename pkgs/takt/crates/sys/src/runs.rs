@@ -12,6 +12,9 @@ pub fn unused_path(folder: &Path, run: &Run) -> PathBuf {
     let place = match run.vcpus.first() {
         // Runs on other CPUs can start in the same second.
         Some(first) if run.on_host => format!("host-cpu{}", first.host_cpu),
+        // An older takt cannot read it, and would take it for a damaged run of the guest whose
+        // name it begins with. No guest's name begins so.
+        _ if run.bus.is_some() => format!("_ethercat-{}", run.guest),
         _ if run.method.tool.is_exchange() => format!("{}-{}", run.guest, run.method.tool.name()),
         _ => run.guest.clone(),
     };

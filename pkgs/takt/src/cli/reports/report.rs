@@ -9,7 +9,7 @@ use takt_report::input::Options;
 use crate::cli::output::Output;
 use crate::cli::page::Page;
 
-/// Judges a stored run or a latency log: pass, fail or inconclusive.
+/// Judges a stored run or a latency log: pass, fail, inconclusive, or for a bus unplugged.
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// A run from `takt bench`, or a log of latency, latmus, cyclictest, rtla timerlat, oslat

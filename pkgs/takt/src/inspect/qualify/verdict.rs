@@ -187,7 +187,7 @@ impl fmt::Display for Qualification {
                 out,
                 "\nVerdict: FAIL. As it is set up, this machine cannot meet {limit_us} µs."
             ),
-            Verdict::Inconclusive => writeln!(out, "\nVerdict: INCONCLUSIVE."),
+            Verdict::Inconclusive | Verdict::Unplugged => writeln!(out, "\nVerdict: INCONCLUSIVE."),
         }?;
         (self.reasons.iter()).try_for_each(|reason| writeln!(out, "- {}", printable(reason)))
     }

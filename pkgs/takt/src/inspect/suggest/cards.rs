@@ -159,5 +159,7 @@ pub(super) fn warnings(card: &PciDevice) -> impl Iterator<Item = String> {
     let no_group = card.iommu_group.is_none().then(|| {
         format!("{address} has no IOMMU group yet, so what shares it is unknown. Run this again with the IOMMU in use.")
     });
-    no_group.into_iter().chain(losses(card))
+    let io_ports = (card.has_io_ports == Some(true))
+        .then(|| format!("{address} {}.", takt_sys::pci::IO_PORTS));
+    no_group.into_iter().chain(io_ports).chain(losses(card))
 }

@@ -21,6 +21,8 @@ use super::topology::{Node, Topology};
 const HOST_MEMORY_MIB: u64 = 2048;
 /// What a node needs besides the guest's pages, for the kernel's own tables.
 const NODE_RESERVE_MIB: u64 = 1024;
+/// What the host keeps before a core counts as spare.
+const LEAST_HOST_CORES: usize = 2;
 
 pub(crate) struct Request {
     pub cores: usize,
@@ -37,6 +39,8 @@ pub(crate) struct Suggestion {
     pub housekeeping: CpuSet,
     /// The real-time CPUs' SMT siblings.
     pub idle: CpuSet,
+    /// A core that the host could spare for the cards' interrupts. It is among `housekeeping`.
+    pub interrupt_core: Option<CpuSet>,
     /// `None` where there is no choice of node, or the cores span several.
     pub numa_node: Option<u32>,
     pub vendor: Option<Vendor>,
@@ -131,7 +135,11 @@ fn fit(machine: &Inspection, mut eligible: Vec<&CpuSet>, request: &Request) -> R
             .filter_map(|it| cache_reason(topology, *it, &taken, host_cpu)),
     );
 
+    eligible.retain(|core| !core.overlaps(&taken));
+    let is_spare = topology.cores.iter().flatten().count() > request.cores + LEAST_HOST_CORES;
+    let spare = cores::pick(topology, host_cpu, &eligible, 1, &[3, 2]).pop();
     let mut suggestion = Suggestion {
+        interrupt_core: spare.filter(|_| is_spare && !cards.is_empty()).cloned(),
         housekeeping: online.without(&taken),
         idle: taken.without(&realtime),
         realtime,

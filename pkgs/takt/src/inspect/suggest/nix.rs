@@ -94,5 +94,17 @@ fn guest(suggestion: &Suggestion) -> Vec<String> {
         }
         lines.push("];".into());
     }
+    if let Some((core, cpu)) =
+        (suggestion.interrupt_core.as_ref()).and_then(|it| Some((it, it.first()?)))
+    {
+        lines.push("# A core is spare. With the next line, the cards' interrupts wait for no work of the host.".into());
+        lines.push(format!(
+            r#"# interrupts = {{ cpus = "{cpu}"; isolate = true; }};"#
+        ));
+        let siblings = core.without(&[cpu].into_iter().collect());
+        lines.extend(
+            (!siblings.is_empty()).then(|| format!("# Then add {siblings} to machine.idleCpus.")),
+        );
+    }
     lines
 }

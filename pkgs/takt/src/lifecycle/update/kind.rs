@@ -13,6 +13,7 @@ use takt_sys::way_back::WayBack;
 use takt_sys::{Machine, nixos};
 
 use super::sameness::Sameness;
+use crate::bench;
 
 /// The keys of a guest in the plan that a program update may change.
 const PROGRAM_KEYS: [&str; 3] = ["runner", "control_services", "health"];
@@ -114,8 +115,13 @@ impl Update {
                     (plan.gate.as_ref()).filter(|it| !WayBack::of(machine, it).is_kept(new));
                 Self::System {
                     reason: format!("{reason:#}"),
-                    holds_plant_s: trial
-                        .map_or(0, |it| u64::from(it.duration_s) * plan.guests.len() as u64),
+                    holds_plant_s: trial.map_or(0, |it| {
+                        let methods = plan
+                            .guests
+                            .values()
+                            .flat_map(|guest| bench::trial_methods(guest, it.duration_s));
+                        methods.map(|method| u64::from(method.duration_s)).sum()
+                    }),
                 }
             }
         })

@@ -29,7 +29,7 @@ pub struct Measurement {
     pub samples: Option<u64>,
     pub overruns: Option<u64>,
     pub mode_switches: Option<u64>,
-    /// Commands or interrupts that got no answer, and so are no samples.
+    /// Commands, interrupts or frames that got no answer, and so are no samples.
     pub lost: Option<u64>,
     /// The fewest samples that pass, where a count takes the place of a duration.
     pub min_samples: Option<u64>,
@@ -42,6 +42,8 @@ pub struct Measurement {
     pub threads: Vec<Thread>,
     /// What the log says about its setting, such as the kernel, by name.
     pub facts: Vec<(&'static str, String)>,
+    /// How it showed that there was no bus to measure.
+    pub unplugged: Option<String>,
     /// Proof of a bad run that no figure carries.
     pub breaches: Vec<String>,
     /// Why the figures may not be the whole truth.

@@ -153,7 +153,10 @@ impl Comparison {
             .collect();
         let mut remarks = vec![format!("the limit is {}", limits.join(" or "))];
         for run in self.stages.iter().flat_map(|stage| &stage.runs) {
-            if run.report.verdict == Verdict::Inconclusive {
+            if matches!(
+                run.report.verdict,
+                Verdict::Inconclusive | Verdict::Unplugged
+            ) {
                 remarks.push(format!(
                     "{}: {}",
                     run.source.file,

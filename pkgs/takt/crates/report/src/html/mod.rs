@@ -71,6 +71,7 @@ impl<'a> ReportPage<'a> {
             title: match run.map(|run| run.method.tool) {
                 Some(Tool::CommandToOutput) => "Command to output",
                 Some(Tool::IrqResponse) => "Interrupt response",
+                Some(Tool::Ethercat) => "Bus round trip",
                 _ => "Latency",
             },
             subject: source.file.clone(),

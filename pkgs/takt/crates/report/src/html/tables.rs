@@ -4,6 +4,7 @@ use serde_json::Value;
 use takt_model::finding::Status;
 use takt_model::run::{Run, VcpuRun};
 
+use crate::bus::Bus;
 use crate::compare::Comparison;
 use crate::figures::{duration, excerpt, grouped, latency, number, stated};
 use crate::table::{Table, Tone};
@@ -67,6 +68,10 @@ pub(super) fn criteria(report: &Report, run: Option<&Run>) -> Table {
     if let Some(lost) = report.lost {
         let outcome = if lost > 0 { BREACHED } else { met_if(is_sound) };
         add("Lost", "none", &grouped(lost), outcome);
+    }
+    for it in report.bus.iter().flat_map(Bus::criteria) {
+        let outcome = it.breach.map_or(met_if(is_sound), |_| BREACHED);
+        add(it.name, &it.required, &it.found, outcome);
     }
     let min_samples = report.measurement.min_samples;
     if let Some(least) = min_samples {
