@@ -81,27 +81,29 @@ in
       default = [ ];
       description = "The cards that go to the guest through VFIO.";
     };
-    interrupts.cpus = mkOption {
-      type = types.nullOr cpuList.type;
-      default = null;
-      example = "4";
-      description = ''
-        The host CPUs that handle the cards' interrupts. Null means any housekeeping CPU. On one of
-        the guest's own, each interrupt preempts the vCPU, but never waits for the host's other work.
-      '';
-    };
-    interrupts.isolate = mkOption {
-      type = types.bool;
-      default = false;
-      description = ''
-        Whether those CPUs are isolated, and run nothing else. An interrupt then neither waits for
-        the host nor preempts a vCPU.
-      '';
-    };
-    interrupts.priority = mkOption {
-      type = types.int;
-      default = 60;
-      description = "The FIFO priority of those interrupts' threads. The host's own devices have 50.";
+    interrupts = {
+      cpus = mkOption {
+        type = types.nullOr cpuList.type;
+        default = null;
+        example = "4";
+        description = ''
+          The host CPUs that handle the cards' interrupts. Null means any housekeeping CPU. On one of
+          the guest's own, each interrupt preempts the vCPU, but never waits for the host's other work.
+        '';
+      };
+      isolate = mkOption {
+        type = types.bool;
+        default = false;
+        description = ''
+          Whether those CPUs are isolated, and run nothing else. An interrupt then neither waits for
+          the host nor preempts a vCPU.
+        '';
+      };
+      priority = mkOption {
+        type = types.int;
+        default = 60;
+        description = "The FIFO priority of those interrupts' threads. The host's own devices have 50.";
+      };
     };
     interfaces = mkOption {
       type = types.listOf (types.submodule interface);

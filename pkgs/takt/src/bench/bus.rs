@@ -3,7 +3,8 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use takt_agent::ethercat::bench::{Batch, LINK_TIMEOUT};
+use takt_agent::bus_bench::LINK_TIMEOUT;
+use takt_agent::ethercat::batch::Batch;
 use takt_agent::protocol::Reply;
 use takt_model::run::Run;
 use takt_sys::wire::Wire;

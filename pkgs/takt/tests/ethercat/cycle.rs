@@ -5,7 +5,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::Result;
-use takt_agent::ethercat::bench::Batch;
+use takt_agent::ethercat::batch::Batch;
 use takt_agent::ethercat::cycle::{Cycle, Event};
 
 const SOURCE: [u8; 6] = [0, 1, 2, 3, 4, 5];

@@ -8,7 +8,7 @@ use takt::bench::bus;
 use takt::model::bus::{Bus, BusRun, Tally};
 use takt::model::exchanges::RoundTrips;
 use takt::model::run::{Method, Run, Tool, VcpuRun};
-use takt_agent::ethercat::bench::Batch;
+use takt_agent::ethercat::batch::Batch;
 use takt_agent::protocol::Reply;
 use takt_report::compare::{Comparison, Repeat, Stage};
 use takt_report::{Criteria, Purpose, Report, Source, Verdict, html};

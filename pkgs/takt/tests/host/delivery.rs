@@ -53,10 +53,9 @@ fn messages_are_posted_only_if_kvm_the_kernel_and_every_iommu_allow_it() {
         plant.write(&format!("sys/class/iommu/second/{register}"), unable);
         assert_finding(&plant, DELIVERY, NotApplicable, "second cannot post");
         plant.write(&format!("sys/class/iommu/second/{register}"), able);
-        assert_finding(&plant, DELIVERY, Pass, "posted");
-        let interrupts = plant.read("proc/interrupts");
-        plant.write("proc/interrupts", &interrupts.replace("IR-", ""));
         assert_finding(&plant, DELIVERY, NotApplicable, "remaps");
+        plant.write("proc/interrupts", "CPU0\n 9: 0 IR-IO-APIC 9-fasteoi acpi");
+        assert_finding(&plant, DELIVERY, Pass, "posted");
         plant.write("proc/cmdline", refusal);
         assert_finding(&plant, DELIVERY, NotApplicable, refusal);
     }

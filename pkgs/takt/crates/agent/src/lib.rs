@@ -2,6 +2,7 @@
 
 use takt_sys::paths::RELEASE_MARK;
 
+pub mod bus_bench;
 mod core_dump;
 pub mod ethercat;
 pub mod heartbeat;

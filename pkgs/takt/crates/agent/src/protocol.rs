@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use takt_model::cpu_set::MAX_CPUS;
 use takt_model::run::{Method, Tool};
 
-use crate::ethercat::bench::Batch;
+use crate::ethercat::batch::Batch;
 use crate::job::Job;
 pub use crate::status::{GuestDevice, GuestStatus};
 

@@ -14,7 +14,7 @@ use takt_sys::{Machine, files, wait};
 use crate::job::Job;
 use crate::protocol::{self, Reply, Request};
 pub use crate::tools::run as run_tools;
-use crate::{ethercat, status};
+use crate::{bus_bench, status};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 const TURN_TIMEOUT: Duration = Duration::from_secs(1);
@@ -89,7 +89,7 @@ impl Agent {
             Request::Bus { method, port, vcpu } => {
                 protocol::validate_schedule(&method)?;
                 let _turn = self.take_turn()?;
-                ethercat::bench::serve(&self.machine, wire, &method, &port_name(port), vcpu)
+                bus_bench::serve(&self.machine, wire, &method, &port_name(port), vcpu)
             }
             Request::Bench { method, vcpus } => {
                 protocol::validate_for_guest(&method, vcpus)?;

@@ -1,8 +1,8 @@
-//! In the guest: the EtherCAT port, its master, and the benchmark of its bus.
+//! In the guest: the EtherCAT port, its master, and the cycle that measures its bus.
 
-pub mod bench;
+pub mod batch;
 pub mod cycle;
 pub mod master;
 pub mod port;
 
-const ETHER_TYPE: u16 = 0x88a4;
+pub(crate) const ETHER_TYPE: u16 = 0x88a4;

@@ -92,12 +92,12 @@ fn ensure_present(machine: &Machine, name: &str) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn read(machine: &Machine, name: &str, file: &str) -> Result<String> {
+pub(crate) fn read(machine: &Machine, name: &str, file: &str) -> Result<String> {
     machine.read(format!("{PORTS}/{name}/{file}"))
 }
 
 /// The kernel refuses the question for a port that is down.
-pub(super) fn has_link(machine: &Machine, name: &str) -> bool {
+pub(crate) fn has_link(machine: &Machine, name: &str) -> bool {
     read(machine, name, "carrier").is_ok_and(|it| it == "1")
 }
 

@@ -1,4 +1,4 @@
-//! Runs the cycle on a real-time thread, and tells the host what it finds.
+//! Runs a bus' measured cycle on a real-time thread, and tells the host what it finds.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, sync_channel};
@@ -7,16 +7,15 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 use rustix::mm::{MlockAllFlags, mlockall, munlockall};
-use serde::{Deserialize, Serialize};
-use takt_model::bus::Tally;
 use takt_model::run::Method;
 use takt_sys::port::Port;
 use takt_sys::sched::{self, Policy};
 use takt_sys::wire::Wire;
 use takt_sys::{Machine, wait};
 
-use super::cycle::{Cycle, Event};
-use super::{ETHER_TYPE, port};
+use crate::ethercat::batch::Batch;
+use crate::ethercat::cycle::{Cycle, Event};
+use crate::ethercat::{ETHER_TYPE, port};
 use crate::protocol::Reply;
 
 /// Half a minute at 1 ms.
@@ -27,39 +26,6 @@ const MAX_ANSWERS: usize = 10_000;
 const POLL: Duration = Duration::from_secs(1);
 /// Tuning a port makes it negotiate its link anew, which takes seconds.
 pub const LINK_TIMEOUT: Duration = Duration::from_secs(15);
-
-/// What has happened since the last one.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Batch {
-    pub round_trips_ns: Vec<u64>,
-    pub lost: u64,
-    pub missed: u64,
-    pub tally: Tally,
-}
-
-impl Batch {
-    pub fn add(&mut self, event: Event) {
-        let ns = |time: Duration| time.as_nanos() as u64;
-        let mut tally = Tally::default();
-        match event {
-            Event::Sent { jitter, missed } => {
-                self.missed += missed;
-                (tally.max_jitter_ns, tally.jitter_sum_ns) = (ns(jitter), ns(jitter));
-            }
-            Event::Answered {
-                round_trip,
-                slaves,
-                is_late,
-            } => {
-                self.round_trips_ns.push(ns(round_trip));
-                (tally.fewest_slaves, tally.most_slaves) = (Some(slaves), Some(slaves));
-                tally.late = is_late.into();
-            }
-            Event::Lost => self.lost += 1,
-        }
-        self.tally.add(tally);
-    }
-}
 
 /// Answers with `Link`, and if there is one, with batches and then `Exited`.
 pub(crate) fn serve(
