@@ -54,6 +54,8 @@ def test_the_ethercat_template_gives_a_host_whose_trials_measure_the_bus(flake, 
     host = own.evaluate("nixosConfigurations.plantpc.config", query)
     assert host["ethercat"]["max_round_trip_us"] == 250
     assert host["control_services"] == ["takt-blink"]
+    # The VM has no card.
+    assert own.evaluate(f"packages.{SYSTEM}.vm", "it: it.drvPath").endswith(".drv")
 
 
 def test_colmena_and_nixos_rebuild_deploy_the_same_system(flake, tmp_path):

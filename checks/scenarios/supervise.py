@@ -119,6 +119,8 @@ with subtest("The evidence outlasts a power cut"):
 with subtest("A watchdog that expires is a hang, and a stop asks first"):
     wait_for_cycle()
     assert "add --yes" in machine.fail("takt guest stop plc 2>&1")
+    pid, asked = qemu_pid(), machine.fail("echo n | script -qec 'takt guest restart plc' /dev/null")
+    assert "safe to stop? [y/N]" in asked and qemu_pid() == pid, asked
     wait_for_shell("plc")
     # Without the magic V, closing leaves it running.
     type_in("plc", "echo > /dev/watchdog")

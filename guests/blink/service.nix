@@ -77,7 +77,7 @@ in
     ];
 
     # No restart: after a fault of the bus, a person decides when outputs move again.
-    systemd.services.takt-blink = lib.mkIf (taktGuest.ethercat.master == "igh") {
+    systemd.services.takt-blink = {
       description = "The example that blinks an EtherCAT output";
       wantedBy = [ "multi-user.target" ];
       unitConfig.RequiresMountsFor = folder;

@@ -24,7 +24,14 @@ let
       numaNode = null;
     }
     // {
-      interrupts = impose { cpus = null; };
+      interrupts = impose {
+        cpus = null;
+        isolate = false;
+      };
+      ethercat = impose {
+        enable = false;
+        maxRoundTripUs = null;
+      };
       # Emulation cannot keep a shorter period.
       latency = lib.mkIf isEmulated (impose {
         periodUs = 10000;

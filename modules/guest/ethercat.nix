@@ -42,7 +42,6 @@ let
   };
 
   master = {
-    _module.args.ethercat = igh.library;
     boot.extraModulePackages = [ igh.modules ];
     environment.systemPackages = [ igh.library ];
     systemd.services = {
@@ -63,9 +62,9 @@ let
     // lib.genAttrs taktGuest.controlServices (_: following [ "takt-ethercat.service" ]);
   };
 in
-lib.mkIf cfg.enable (
-  lib.mkMerge [
-    port
-    (lib.mkIf (cfg.master == "igh") master)
-  ]
-)
+lib.mkMerge [
+  # Also without a bus, as in the VM of takt.lib, where the same program must build.
+  { _module.args.ethercat = igh.library; }
+  (lib.mkIf cfg.enable port)
+  (lib.mkIf (cfg.enable && cfg.master == "igh") master)
+]
