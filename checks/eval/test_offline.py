@@ -16,7 +16,7 @@ OFFLINE_CHANGES = {
       (import tunings { inherit lib; inherit (host) config; }).all;""",
     "the tunings that are off by default": """takt.tuning = {
       idle = "poll-all"; disableSmt = true; disableTurbo = true; trustTsc = true; haltPollNs = 0;
-      sysctls."vm.swappiness" = 1; cacheWays.plc = 2; };
+      sysctls."vm.swappiness" = 1; cacheWays.plc = 2; bypassIommuForHost = true; };
       boot.kernelParams = [ "quiet" ]; boot.kernel.sysctl."vm.dirty_ratio" = 5;""",
     "the machine, the guest and a key": KEY
     + """takt.machine.cpus = lib.mkForce "0-7"; takt.machine.idleCpus = "5";

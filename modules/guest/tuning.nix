@@ -20,6 +20,7 @@ in
     default =
       # A vCPU that halts leaves its CPU, and pays for coming back.
       lib.optional (taktGuest.idle == "poll") "idle=poll"
+      ++ lib.optional taktGuest.disableMitigations "mitigations=off"
       ++ [
         "clocksource=tsc"
         "tsc=nowatchdog"

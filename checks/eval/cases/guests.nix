@@ -216,6 +216,7 @@ in
             "xenomai.source"
             "config"
             "controlServices"
+            "disableMitigations"
             "isolatedVcpus"
             "a share's mountPoint"
           ]
@@ -240,6 +241,7 @@ in
             });
             config.networking.firewall.enable = false;
             controlServices = [ "robot" ];
+            disableMitigations = true;
             isolatedVcpus = [ ];
             shares.data.mountPoint = "/data";
           };
@@ -407,6 +409,7 @@ in
         ];
         flavor = "mercury";
         idle = "halt-in-guest";
+        disableMitigations = true;
       };
       wordsOf =
         config:
@@ -422,6 +425,7 @@ in
           )
         );
       has = [
+        "mitigations=off"
         "monitor=off"
         "xenomai-mercury"
         "linux-rt"

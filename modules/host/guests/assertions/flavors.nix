@@ -88,6 +88,7 @@ in
   (onlyWhereUsed "source" (xenomai.source != null))
   (onlyForNixos "config" (hasContent guest.config))
   (onlyForNixos "controlServices" (guest.controlServices != [ ]))
+  (onlyForNixos "disableMitigations" guest.disableMitigations)
   (onlyForNixos "isolatedVcpus" (guest.declared.isolatedVcpus != null))
   (onlyForNixos "a share's mountPoint" (
     lib.any (it: it.mountPoint != null) (lib.attrValues guest.shares)

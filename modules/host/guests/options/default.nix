@@ -53,6 +53,14 @@ let
           An image spins only if its own command line has `idle=poll`.
         '';
       };
+      disableMitigations = mkOption {
+        type = types.bool;
+        default = false;
+        description = ''
+          Whether a NixOS guest boots with `mitigations=off`. Its system calls and thread switches
+          get cheaper, and any of its programs may be able to read all of its memory.
+        '';
+      };
       vcpuPriority = mkOption {
         type = types.int;
         default = 1;

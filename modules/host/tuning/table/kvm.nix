@@ -109,6 +109,20 @@ in
     cost = "A hostile guest can hang such a host. Changing it stalls a running guest once.";
     findings = [ "parameter.kvm.nx_huge_pages" ];
   };
+  skipL1dFlush = {
+    default = false;
+    stage = "kernel";
+    isInRig = false;
+    parameters =
+      _:
+      byVendor {
+        intel = [ "kvm_intel.vmentry_l1d_flush=never" ];
+        amd = [ ];
+      };
+    sets = "`kvm_intel.vmentry_l1d_flush=never`, on Intel";
+    effect = "KVM does not empty the L1 data cache when it enters a guest. It does so only on processors with the L1TF fault, which `lscpu` shows.";
+    cost = "On those, a guest can read what the host has left in that cache.";
+  };
   disableMitigations = {
     default = false;
     stage = "kernel";
@@ -117,7 +131,7 @@ in
       "spectre_v2_user=off"
     ];
     sets = "`nospectre_v2`, `spectre_v2_user=off`";
-    effect = "Guest exits get cheaper. The L1TF and MDS flushes stay.";
+    effect = "Guest exits get cheaper. The MDS flush stays, and so does that of `skipL1dFlush`.";
     cost = "A guest may be able to read the host's memory.";
     findings = [ "parameter.nospectre_v2" ];
   };

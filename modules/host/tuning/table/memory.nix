@@ -31,6 +31,14 @@ in
     cost = "Memory, if other virtual machines run.";
     findings = [ "memory.ksm" ];
   };
+  bypassIommuForHost = {
+    default = false;
+    stage = "kernel";
+    parameters = _: [ "iommu=pt" ];
+    sets = "`iommu=pt`";
+    effect = "The host's own disks and ports use memory without the IOMMU, and so leave its caches to the guests' cards. Those stay confined.";
+    cost = "A faulty or hostile device of the host can reach all memory, the guests' too.";
+  };
   cacheWays = {
     type = types.attrsOf types.int;
     default = { };

@@ -18,7 +18,7 @@ in
       sysfs = ".*/current_clocksource";
     };
     sets = "`clocksource=tsc`, `tsc=nowatchdog`";
-    effect = "No timer that cross-checks the time stamp counter on every CPU. The audit wants the TSC in any case.";
+    effect = "The kernel does not compare the time stamp counter with another clock on each CPU in turn. The audit wants the TSC in any case.";
     cost = "A counter that goes wrong after boot is not noticed.";
     findings = [ "clock.source" ];
   };
@@ -27,7 +27,7 @@ in
     stage = "untuned";
     parameters = _: [ "tsc=reliable" ];
     sets = "`tsc=reliable`";
-    effect = "The kernel also skips its check at boot that the CPUs' counters agree.";
+    effect = "The kernel also skips its check at boot that the CPUs' counters agree. Only this stops the timer that, on a processor with `tsc_adjust`, interrupts one CPU after the other every ten minutes, isolated or not. A trial is too short to meet it.";
     cost = "It hides a bad counter.";
     findings = [ "clock.source" ];
   };
