@@ -129,8 +129,8 @@ with subtest("The count of blinks outlasts a power cut"):
     machine.start()
     wait_for_gate()
     wait_for_blinking()
-    log = machine.wait_until_succeeds("takt logs plc | grep 'starting after' | tail -n 1")
-    assert int(re.findall(r"after (\d+) blinks", log)[0]) >= before > 0, (log, before)
+    said = machine.wait_until_succeeds("takt logs plc | grep 'starting after' | tail -n 1")
+    assert int(re.findall(r"after (\d+) blinks", said)[0]) >= before > 0, (said, before)
 
 with subtest("A generation whose bus is late rolls back, and has written to no slave"):
     rebuild("boot", "late")

@@ -58,7 +58,10 @@ impl Bus {
         let jitter = Criterion {
             name: "Send jitter",
             required: format!("at most {limit}"),
-            found: format!("{worst}, and {} on average", latency(self.avg_jitter_us)),
+            found: match self.avg_jitter_us {
+                None => worst.clone(),
+                avg_us => format!("{worst}, and {} on average", latency(avg_us)),
+            },
             breach: (self.max_jitter_us > Some(self.jitter_limit_us))
                 .then(|| format!("the worst send jitter, {worst}, is over the limit of {limit}")),
         };
