@@ -34,6 +34,14 @@ def expect_failed_update(name, reason):
     assert status()["rolled_back"]["system"] == SYSTEMS[name]
 
 
+def expect_whole_boot_partition():
+    """As a power cut would leave it now, without what FAT has only in memory."""
+    source = "$(findmnt --noheadings --types vfat --output SOURCE /boot)"
+    machine.succeed(f"dd if={source} of=/tmp/esp bs=4M iflag=direct conv=sparse")
+    said = machine.execute("fsck.fat -n /tmp/esp; rm /tmp/esp")[1]
+    assert " files, " in said and not re.search("a free cluster|Reclaimed|File size", said), said
+
+
 def cut_power():
     machine.crash()
     machine.start()
@@ -84,6 +92,7 @@ with subtest("A good program is named as such, asked about, and kept"):
     assert "add --yes" in machine.fail("takt guest update 2>&1")
     assert "that changes plc" in machine.fail("takt guest update hmi --yes 2>&1")
     machine.succeed("takt guest update plc --yes >&2")
+    expect_whole_boot_partition()
     expect_in_service("second")
     takt("status --wait 1m")
     assert history()[-1]["updated_guests"] == ["plc"] and history()[-1]["runs"] == []
