@@ -9,7 +9,12 @@ import uuid
 
 def takt(arguments, status=0):
     found, output = machine.execute(f"takt {arguments} --json")
-    assert found == status, f"takt {arguments} gave status {found}, not {status}:\n{output}"
+    if found != status:
+        # An audit prints hundreds of lines, and a log may keep only the last.
+        unmet = re.findall(r'"id": "([^"]*)",\s*"status": "(?:fail|unknown)"', output)
+        raise AssertionError(
+            f"{output}\ntakt {arguments} gave status {found}, not {status} {unmet}"
+        )
     return json.loads(output)
 
 

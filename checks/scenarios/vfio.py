@@ -12,6 +12,11 @@ with subtest("On the host they arrive on the housekeeping CPU only, and the audi
     assert shown["status"] == "pass" and "MSI-X IRQ" in shown["found"], shown
     assert "on CPU 0 at FIFO 60" in shown["found"], shown
 
+with subtest("An audit gives a new interrupt the time to be placed"):
+    # The priority with which the kernel makes its thread. Thrice, as a pass may come between.
+    for _ in range(3):
+        machine.succeed("pgrep 'irq/.*-vfio' | xargs -n1 chrt --fifo -p 50; takt audit")
+
 with subtest("The guest has the fieldbus port up, and has sent nothing on it"):
     wait_for_shell("plc")
     port = "/sys/bus/pci/drivers/e1000e/0*/net/*"

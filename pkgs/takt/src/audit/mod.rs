@@ -22,6 +22,7 @@ use takt_model::text::{EMULATED, printable};
 use takt_model::versioned::Versioned;
 use takt_sys::{Machine, cpuinfo};
 
+use crate::guest::interrupts;
 use crate::tune;
 use scope::Scope;
 
@@ -66,6 +67,10 @@ impl Audit {
     }
 
     pub fn within(machine: &Machine, plan: &Plan, scope: Scope) -> Self {
+        // A stage may run no `takt watch`.
+        if machine.is_live() && plan.boot.stage.is_none() {
+            interrupts::await_placement(plan);
+        }
         let plan = &mut plan.clone();
         plan.live.pin_uncore &= scope.reads_uncore;
         let machine = &machine.remembering();

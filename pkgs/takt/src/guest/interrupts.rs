@@ -1,14 +1,16 @@
 //! The host's interrupts for a guest's cards. VFIO requests them whenever the guest's driver
 //! does, and frees them when the guest lets go, so they are placed again and again.
 
-use anyhow::Result;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
 use takt_model::cpu_set::CpuSet;
 use takt_model::finding::{Answer, Check, Finding};
 use takt_model::plan::{Guest, PciDevice, Plan};
-use takt_sys::Machine;
 use takt_sys::pci::Device;
 use takt_sys::sched::{self, Policy};
 use takt_sys::threads::{self, Thread};
+use takt_sys::{Machine, wait};
 
 /// VFIO's names for its handlers, and the interrupt mode that each means.
 const MODES: [(&str, &str); 3] = [
@@ -159,6 +161,17 @@ pub fn place(machine: &Machine, plan: &Plan) -> Vec<anyhow::Error> {
     outcomes
         .filter_map(|it| threads::unless_ended(machine, it).err())
         .collect()
+}
+
+/// A new interrupt has the kernel's priority until the next pass of `takt watch`, which is no fault.
+pub(crate) fn await_placement(plan: &Plan) {
+    const A_FEW_PASSES: Duration = Duration::from_secs(5);
+    let _ = wait::retry(A_FEW_PASSES, A_FEW_PASSES / 20, || {
+        let guests = plan.guests.iter();
+        let mut findings = guests.flat_map(|(name, it)| observe(&Machine::live(), plan, name, it));
+        ensure!(findings.all(|it| it.is_acceptable()));
+        Ok(())
+    });
 }
 
 pub fn observe(machine: &Machine, plan: &Plan, name: &str, guest: &Guest) -> Vec<Finding> {
