@@ -1,4 +1,4 @@
-"""Run `takt tour` on the emulated plant PC: takt against no tuning, the thesis and TuneD."""
+"""Run `takt tour` on the emulated plant PC: the timer, a plant's day, the bus, and polling."""
 
 import argparse
 import base64
@@ -18,18 +18,23 @@ from rig.image import build_takt
 from rig.machine import Machine, MachineError
 from rig.plant import plant, step
 from rig.system import System
+from scenarios.slaves import Line
 
 RESULTS = Path(__file__).resolve().parents[2] / "bench-results"
 # Emulation cannot keep a shorter period.
 PERIOD_US = 10000
+PARTS = ["timer", "day", "bus", "polling"]
+# QEMU answers pings at that address itself.
+BUS = "--bus --load disk,nic=10.0.2.2"
+RELEASE_COUNT = "takt console plc --log | grep -c 'outputs are moving'"
 TUNED_PROFILE = "realtime-virtual-host"
 
 
 class TouredSystem(System):
-    """A system of checks/golden/tour/, with Debian's TuneD for nixpkgs'."""
+    """A system of a folder in checks/golden/, with Debian's TuneD for nixpkgs'."""
 
-    def __init__(self, name: str, stages: "list[TouredSystem] | None" = None) -> None:
-        super().__init__(f"tour/{name}")
+    def __init__(self, family: str, name: str, stages: "list[TouredSystem] | None" = None) -> None:
+        super().__init__(f"{family}/{name}")
         self.name, self.stages = name, stages or []
         for unit in ("takt-tour.service", "tuned.service.d/overrides.conf"):
             if text := self.golden.get(f"units/{unit}"):
@@ -54,8 +59,7 @@ class TouredSystem(System):
 def wait_for_releases(machine: Machine, times: int) -> None:
     """The console's log outlasts a boot, so it would also show a release during the tour."""
     machine.wait_until_succeeds("journalctl -a -b -u microvm@plc | grep 'outputs are moving'")
-    count = "$(takt console plc --log | grep -c 'outputs are moving')"
-    machine.wait_until_succeeds(f"test {count} = {times}", timeout=30)
+    machine.wait_until_succeeds(f"test $({RELEASE_COUNT}) = {times}", timeout=30)
 
 
 def check_peer(machine: Machine, peer: System) -> None:
@@ -83,43 +87,84 @@ def report(folder: Path, *flags: str | Path) -> str:
     return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False).stdout
 
 
+def take_tour(machine: Machine, name: str, flags: str, boots: int) -> Path:
+    """Starts on the full system, and ends on it."""
+    releases = int(machine.succeed(RELEASE_COUNT))
+    print(f"$ takt tour start {flags}", flush=True)
+    # The reboot could cut the answer off.
+    machine.succeed(f"systemd-run --on-active=1 takt tour start {flags}")
+    machine.wait_for_shutdown()
+    for number in range(1, boots + 1):
+        with step(f"Boot {number} of {boots}, unattended"):
+            machine.start()
+            machine.wait_for_shutdown()
+    with step("The machine is back on the full system, and releases its guest"):
+        machine.succeed("test ! -e /var/lib/takt/tours/active")
+        wait_for_releases(machine, releases + 1)
+    return fetch(machine, "$(ls -d /var/lib/takt/tours/2* | tail -n 1)", name)
+
+
+def compare(part: str, arguments: argparse.Namespace) -> Path:
+    family, rivals, flags = {
+        "timer": ("tour", arguments.stages, f"--duration {arguments.duration}"),
+        "day": ("tour", ["peer"], "--load day"),
+        "bus": ("bus-tour", ["peer"], f"--duration {arguments.duration} {BUS}"),
+    }[part]
+    stages = {name: TouredSystem(family, name) for name in rivals}
+    full = TouredSystem(family, "takt", list(stages.values()))
+    if part == "day":
+        for system in (full, *stages.values()):
+            system.golden["unit-links"] += "".join(
+                f"multi-user.target.wants/{it}.service\n" for it in ("sshd", "firewall")
+            )
+    flags += f" --rounds {arguments.rounds} --period-us {PERIOD_US}"
+    flags += f" --patience {arguments.patience} --force"
+    with plant(full, *stages.values()) as machine:
+        Line(3).plug_into(machine.state_dir)
+        with step("Booting the full system, and its trial"):
+            wait_for_releases(machine, 1)
+        results = take_tour(machine, part, flags, arguments.rounds * (len(stages) + 1))
+        machine.succeed(f"test $(readlink /run/booted-system) = {full.path}")
+        if "peer" in stages:
+            check_peer(machine, stages["peer"])
+    return results
+
+
+def poll_the_bus(arguments: argparse.Namespace) -> Path:
+    """This has no rival, and so needs only one boot."""
+    system = System("variants/polling")
+    # The example would hold the bus.
+    system.golden["guests/plc/unit-links"] = "multi-user.target.wants/takt-agent.service\n"
+    with plant(system) as machine:
+        Line(3).plug_into(machine.state_dir)
+        with step("Booting the system with a polling guest"):
+            machine.wait_until_succeeds("takt guest status plc 2>&1")
+        for number in range(1, arguments.rounds + 1):
+            with step(f"Round {number} of {arguments.rounds}"):
+                machine.succeed(f"takt tour record /tmp/polling takt {BUS} --duration 15s --force")
+        return fetch(machine, "/tmp/polling", "polling")
+
+
 def main() -> int:
     stage_names = sorted(it.name for it in GOLDEN.glob("tour/*") if it.name != "takt")
     parser = argparse.ArgumentParser(prog="make bench B=", description=__doc__)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--duration", default="30s")
-    parser.add_argument("--patience", default="120s", help="until a guest counts as stalled")
-    parser.add_argument("--stages", nargs="+", choices=stage_names, default=stage_names)
+    parser.add_argument("--patience", default="60s", help="until a guest counts as stalled")
+    parser.add_argument(
+        "--stages", nargs="+", choices=stage_names, default=stage_names, help="for the timer"
+    )
     arguments = parser.parse_args()
-    stages = {name: TouredSystem(name) for name in arguments.stages}
-    full = TouredSystem("takt", list(stages.values()))
-
-    with plant(full, *stages.values()) as machine:
-        with step("Booting the full system, and its trial"):
-            wait_for_releases(machine, 1)
-        flags = f"--rounds {arguments.rounds} --duration {arguments.duration}"
-        flags += f" --period-us {PERIOD_US} --patience {arguments.patience} --force"
-        print(f"$ takt tour start {flags}", flush=True)
-        # The reboot could cut the answer off.
-        machine.succeed(f"systemd-run --on-active=1 takt tour start {flags}")
-        machine.wait_for_shutdown()
-        boots = arguments.rounds * (len(stages) + 1)
-        for number in range(1, boots + 1):
-            with step(f"Boot {number} of {boots}, unattended"):
-                machine.start()
-                machine.wait_for_shutdown()
-        with step("The machine is back on the full system, and releases its guest"):
-            machine.succeed("test ! -e /var/lib/takt/tours/active")
-            machine.succeed(f"test $(readlink /run/booted-system) = {full.path}")
-            wait_for_releases(machine, 2)
-        results = fetch(machine, "/var/lib/takt/tours/2*", "tour")
-        print(f"\n{report(results)}\nThe page is {results / 'comparison.html'}.")
-        if "peer" in stages:
-            check_peer(machine, stages["peer"])
-    standings = json.loads(report(results, "--json"))
-    # A missed target is a result, and so is a stall of the thesis' recipe.
-    is_broken = any(it["failures"] for it in standings["systems"] if it["name"] != "thesis")
-    return 1 if is_broken or standings["boots_left"] else 0
+    is_broken = False
+    for part in arguments.parts:
+        results = poll_the_bus(arguments) if part == "polling" else compare(part, arguments)
+        print(f"\n{report(results)}\nThe runs are in {results}.\n", flush=True)
+        standings = json.loads(report(results, "--json"))
+        # A missed target is a result, and so is a stall of the thesis' recipe.
+        is_broken |= any(it["failures"] for it in standings["systems"] if it["name"] != "thesis")
+        is_broken |= standings["boots_left"] > 0
+    return int(is_broken)
 
 
 if __name__ == "__main__":

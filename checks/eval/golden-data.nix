@@ -42,7 +42,8 @@ let
   // familyOf "generations"
   // familyOf "programs"
   // familyOf "buses"
-  // prefixed "tour" (withStages (testbench [ ../hosts/testbench/tour.nix ]));
+  // prefixed "tour" (withStages (testbench [ ../hosts/testbench/tour.nix ]))
+  // prefixed "bus-tour" (withStages (testbench [ ../hosts/testbench/bus-tour.nix ]));
 
   withStages =
     host:

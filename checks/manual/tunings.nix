@@ -10,12 +10,17 @@
 let
   shown = value: code (lib.generators.toPretty { multiline = false; } value);
   row = name: it: [
-    "${code name} = ${shown (it.presets or it.default)}"
+    "${code name} = ${it.defaultText or (shown (it.presets or it.default))}"
     it.sets
     it.effect
     it.cost
     "${if it.isLive then "switch" else "reboot"}; ${it.stage}"
-    (if it.findings == [ ] then "The command line" else lib.concatMapStringsSep ", " code it.findings)
+    (
+      if it.findings == [ ] then
+        it.readBack or "The command line"
+      else
+        lib.concatMapStringsSep ", " code it.findings
+    )
     (if it.isInRig then "rig" else "tree")
   ];
   section = topic: ''

@@ -35,14 +35,16 @@ def family(name: str, installed: str) -> list[str]:
 
 def groups() -> list[Group]:
     """A scenario that boots one system directly names it in a line: `# Plays on: HOST`."""
-    by_host: dict[str, list[str]] = {}
+    by_host: dict[str, Group] = {}
     for file in sorted(SCENARIOS.glob("*.py")):
         text = file.read_text()
         host = re.search(r"^# Plays on: (\S+)$", text, re.MULTILINE)
         if host and "\n# NixOS only: " not in text:
-            by_host.setdefault(host[1], []).append(file.stem)
+            group = by_host.setdefault(host[1], Group([], ["helpers"], [host[1]]))
+            group.scenarios.append(file.stem)
+            group.preludes += re.findall(r"^# Needs: (\S+)$", text, re.MULTILINE)
     return [
-        *(Group(scenarios, ["helpers"], [host]) for host, scenarios in by_host.items()),
+        *by_host.values(),
         Group(
             ["rollback", "faults", "switch"],
             ["helpers", "generations"],

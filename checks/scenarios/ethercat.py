@@ -1,24 +1,11 @@
 # A guest drives simulated slaves through its card, and a system is kept only if that bus is on
 # time. It runs after generations.py and slaves.py, on the systems of buses.nix.
 import itertools
-import socket
-import threading
 
 line = Line(3)
 lamp = line.slaves[1]
 BENCH = "bench --tool ethercat --force --duration 4s --period-us 20000"
 RETAINED = "/var/lib/takt/guests/plc/shares/retained/blinks"
-
-
-def be_the_slaves():
-    """Behind the card's cable, across the plant PC's power cuts."""
-    while True:
-        with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as cable:
-            cable.connect(str(machine.state_dir / "slaves.sock"))
-            while head := cable.recv(4, socket.MSG_WAITALL):
-                if back := line.answer(cable.recv(int.from_bytes(head), socket.MSG_WAITALL)):
-                    cable.sendall(len(back).to_bytes(4) + back)
-        time.sleep(0.2)
 
 
 def set_cable(state):
@@ -50,7 +37,7 @@ def reasons_of(report):
     return "; ".join(report["reasons"])
 
 
-threading.Thread(target=be_the_slaves, daemon=True).start()
+line.plug_into(machine.state_dir)
 
 with subtest("The trial times the bus, and sends nothing but its broadcast reads"):
     wait_for_gate()

@@ -1,10 +1,14 @@
 # Simulated EtherCAT slaves: a line of terminals, each with eight outputs that its eight inputs
 # echo. They have a clock, but no mailbox and no watchdog. contract/test_slaves.py holds them
 # against foreign masters.
+import contextlib
 import functools
+import socket
 import struct
+import threading
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 ETHER_TYPE = b"\x88\xa4"
 VENDOR_ID, PRODUCT_CODE = 0x74616B74, 1
@@ -159,3 +163,18 @@ class Line:
         # The first slave marks the source address as a local one.
         frame[6] |= 2
         return bytes(frame)
+
+    def plug_into(self, state_folder: Path) -> None:
+        """Answers behind the emulated card's cable, across the plant PC's power cuts."""
+
+        def serve() -> None:
+            while True:
+                with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as cable:
+                    cable.connect(str(state_folder / "slaves.sock"))
+                    while head := cable.recv(4, socket.MSG_WAITALL):
+                        frame = cable.recv(int.from_bytes(head), socket.MSG_WAITALL)
+                        if back := self.answer(frame):
+                            cable.sendall(len(back).to_bytes(4) + back)
+                time.sleep(0.2)
+
+        threading.Thread(target=serve, daemon=True).start()

@@ -85,7 +85,7 @@ let
           imports = [ testbench ] ++ lib.optional (host != "testbench") ../hosts/testbench/${host}.nix;
           virtualisation.qemu.options = hardwareFor (baseNameOf host) config;
         };
-      testScript = script names;
+      testScript = script (lib.concatMap (it: lib.defaultTo [ ] (headerOf "Needs" it)) names ++ names);
     };
 
   # nixpkgs needs KVM to build the disks of these.

@@ -23,9 +23,18 @@ in
       ++ lib.optional taktGuest.disableMitigations "mitigations=off"
       ++ [
         "clocksource=tsc"
-        "tsc=nowatchdog"
+        (if taktGuest.polling then "tsc=reliable" else "tsc=nowatchdog")
       ]
-      # No nohz_full: for a short periodic loop, stopping and starting the tick costs more than it saves.
+      # Only then: a cycle that sleeps would stop and start the tick each time.
+      ++ lib.optionals taktGuest.polling [
+        "nohz_full=${cpuList.formatForKernel isolatedVcpus}"
+        "rcu_nocbs=${cpuList.formatForKernel isolatedVcpus}"
+        "rcutree.nohz_full_patience_delay=1000"
+        # Each of these has a timer or a thread that visits every vCPU.
+        "kfence.sample_interval=0"
+        "mce=ignore_ce"
+        "nowatchdog"
+      ]
       ++ lib.optionals (isolatedVcpus != [ ]) [
         "isolcpus=managed_irq,domain,${cpuList.formatForKernel isolatedVcpus}"
         "irqaffinity=${cpuList.formatForKernel housekeeping}"
@@ -33,5 +42,13 @@ in
       ];
   };
 
-  config.boot.kernelParams = config.takt.kernelParameters;
+  config = {
+    boot.kernelParams = config.takt.kernelParameters;
+    # takt_health.h reads it.
+    systemd.services = lib.mkIf taktGuest.polling (
+      lib.genAttrs taktGuest.controlServices (_: {
+        environment.TAKT_POLLING = "1";
+      })
+    );
+  };
 }

@@ -247,6 +247,16 @@ in
           };
         };
 
+    pollingOnOneCobaltVcpu =
+      refused
+        [
+          "plc.polling = true is for the flavors"
+          "plc.polling = true needs the guest's last vCPU isolated"
+        ]
+        (plc {
+          polling = true;
+        });
+
     unbootableImage =
       refused
         [
@@ -434,6 +444,28 @@ in
       lacks = [
         "idle=poll"
         "kvm-pit.lost_tick_policy=discard"
+      ];
+    };
+
+    polling = {
+      module = plc {
+        flavor = "mercury";
+        cpus = "3-5";
+        polling = true;
+        controlServices = [ "cycle" ];
+        config.systemd.services.cycle = {
+          wantedBy = [ "multi-user.target" ];
+          script = "true";
+        };
+      };
+      wordsOf =
+        config:
+        with systemOf config "plc";
+        boot.kernelParams ++ lib.attrNames systemd.services.cycle.environment;
+      has = [
+        "nohz_full=1-2"
+        "tsc=reliable"
+        "TAKT_POLLING"
       ];
     };
 

@@ -274,6 +274,22 @@ in
       warns = [ "boot.kernelParams has split_lock_detect=warn" ];
       has = [ "split_lock_detect=off" ];
     };
+    wordsThatADeclarationMayHaveHad = {
+      module.boot.kernelParams = [
+        "tsc=nowatchdog"
+        "kfence.sample_interval=500"
+      ];
+      warns = [ ''boot.kernelParams.* = "kfence.sample_interval=500" contradicts'' ];
+      wordsOf =
+        config:
+        config.boot.kernelParams
+        ++ lib.optional config.systemd.settings.Manager.DefaultIPAccounting "IP accounting";
+      has = [
+        "tsc=reliable"
+        "kfence.sample_interval=0"
+      ];
+      lacks = [ "IP accounting" ];
+    };
     defaultsThatFollow = {
       module.takt = {
         guests.plc.vcpuPriority = 97;

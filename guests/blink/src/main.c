@@ -9,7 +9,6 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <takt_health.h>
-#include <time.h>
 
 #include "bus_clock.h"
 #include "retained.h"
@@ -23,6 +22,7 @@
 #define SAFE_CYCLES 3
 
 static int64_t cycle_ns;
+static bool polls;
 static ec_master_t *master;
 static ec_domain_t *domain;
 static ec_slave_config_t *slave;
@@ -69,22 +69,15 @@ static int64_t follow_bus_clock(uint64_t last_cycle_ns) {
   return error ? 0 : bus_clock_correction_ns(passed_ns, last_cycle_ns, cycle_ns);
 }
 
-static int64_t now_ns(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return now.tv_sec * NS_PER_S + now.tv_nsec;
-}
-
 /* Nothing in here allocates, prints, or touches a file. */
 static void *run_cycle(void *unused) {
-  int64_t due_ns = now_ns();
+  int64_t due_ns = takt_now_ns();
   uint64_t bus_ns = due_ns; /* when this cycle begins by the bus' clock */
   bool has_begun = false;
   for (int faults = 0, safe_cycles = 0; safe_cycles < SAFE_CYCLES;) {
     due_ns += cycle_ns;
-    const struct timespec due = {due_ns / NS_PER_S, due_ns % NS_PER_S};
-    clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &due, NULL);
-    const int64_t woke_ns = now_ns(), late_ns = woke_ns - due_ns, missed = late_ns / cycle_ns;
+    const int64_t woke_ns = takt_wait_until(due_ns, polls);
+    const int64_t late_ns = woke_ns - due_ns, missed = late_ns / cycle_ns;
 
     const bool is_whole = receive_from_whole_bus();
     due_ns += missed * cycle_ns + (is_whole ? follow_bus_clock(bus_ns) : 0);
@@ -105,7 +98,7 @@ static void *run_cycle(void *unused) {
     ecrt_master_send(master);
     /* A bus that never starts reports no cycle, and so fails a probation. */
     if (has_begun)
-      takt_health_report(&health, late_ns, now_ns() - woke_ns, missed + !is_whole);
+      takt_health_report(&health, late_ns, takt_now_ns() - woke_ns, missed + !is_whole);
   }
   has_ended = true;
   return unused;
@@ -138,7 +131,7 @@ static void configure_bus(char **words) {
 static void stop(int signal_number) { is_stopping = signal_number != 0; }
 
 static pthread_t start_cycle(unsigned vcpu) {
-  const struct sched_param priority = {.sched_priority = PRIORITY};
+  const struct sched_param priority = {.sched_priority = polls ? 0 : PRIORITY};
   pthread_attr_t attributes;
   pthread_t thread;
   cpu_set_t cpus;
@@ -147,7 +140,7 @@ static pthread_t start_cycle(unsigned vcpu) {
   CPU_SET(vcpu, &cpus);
   pthread_attr_init(&attributes);
   pthread_attr_setinheritsched(&attributes, PTHREAD_EXPLICIT_SCHED);
-  pthread_attr_setschedpolicy(&attributes, SCHED_FIFO);
+  pthread_attr_setschedpolicy(&attributes, polls ? SCHED_OTHER : SCHED_FIFO);
   pthread_attr_setschedparam(&attributes, &priority);
   pthread_attr_setaffinity_np(&attributes, sizeof cpus, &cpus);
   /* A signal would take a Cobalt thread out of real time. */
@@ -165,6 +158,7 @@ static pthread_t start_cycle(unsigned vcpu) {
 int main(int count, char **words) {
   if (count != 9 || !(cycle_ns = 1000LL * number(words[2])))
     errx(2, "give FILE CYCLE_US VCPU POSITION VENDOR_ID PRODUCT_CODE INDEX SUBINDEX");
+  polls = takt_polls();
   const char *file = words[1];
   uint64_t saved = blinks = retained_load(file);
   if ((errno = -takt_health_open(&health, NULL)))

@@ -54,6 +54,7 @@ lib.mapAttrs (
   kindOf guest
   // channelOf guest
   // busOf guest
+  // lib.optionalAttrs guest.polling { polling = true; }
   // {
     inherit (guest) cpus;
     flavor = guest.traits.core or "image";

@@ -19,10 +19,11 @@ let
       ConditionPathExists = "/var/lib/takt/tours/active";
       RequiresMountsFor = "/var/lib/takt";
     };
-    # For the floor, which is measured on the host.
+    # For the floor, which is measured on the host, and for the events of a day.
     path = [
       pkgs.rt-tests
       pkgs.util-linux
+      "/run/current-system/sw"
     ];
     restartIfChanged = false;
     serviceConfig = {

@@ -123,7 +123,8 @@ let
       lib.filter (it: victim ? sysfs && matches victim.sysfs it.path) sysfsFiles
     );
 
-  # Only warned of, because a released declaration may hold it.
+  # Only warned of, because a released declaration may hold them.
+  isAboutKfence = word: keyOf word == "kfence.sample_interval";
   isAboutSplitLocks = word: keyOf word == "split_lock_detect";
   splitLocks = lib.partition isAboutSplitLocks otherWords;
 
@@ -139,7 +140,7 @@ let
 
   ofFullSystem = [
     (map protect protected)
-    (map (kernelChecks.requireAgreement true) splitLocks.wrong)
+    (map (word: kernelChecks.requireAgreement (!isAboutKfence word) word) splitLocks.wrong)
     (map (kernelChecks.adviseAgainst (lib.length layout.machineCpus)) otherWords)
     (kernelChecks.requireOwnWords true)
     (require (kernelChecks.mayHave "PREEMPT_RT" kernel) "boot.kernelPackages" kernel.name

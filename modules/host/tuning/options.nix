@@ -21,6 +21,7 @@ let
       }
       // lib.optionalAttrs (it ? example) { inherit (it) example; }
       // lib.optionalAttrs (it ? presets) { defaultText = it.presets; }
+      // lib.optionalAttrs (it ? defaultText) { defaultText = lib.literalMD it.defaultText; }
     );
   hasNoRtLimit = toString (tuning.sysctls."kernel.sched_rt_runtime_us" or null) == "-1";
   # Between the option's default and mkDefault.
@@ -32,6 +33,8 @@ let
     kernelThreadPriorities = lib.mapAttrs (
       _: priority: lib.mkDefault (lib.min 99 (priority + highestVcpu - 1))
     ) tunings.all.kernelThreadPriorities.presets;
+    # Intel's processors have had tsc_adjust since 2013. On one without, this gains nothing.
+    trustTsc = lib.mkOverride fallbackPriority (cfg.machine.vendor == "intel" && tuning.forceTsc);
     workerBudgetUs = lib.mkIf (!hasNoRtLimit) (lib.mkOverride fallbackPriority null);
   };
 
@@ -114,5 +117,9 @@ in
 
     # Above microvm.nix's default of true, and below the user's own choice.
     hardware.ksm.enable = lib.mkOverride 900 false;
+    # Likewise above NixOS' default.
+    systemd.settings.Manager.DefaultIPAccounting = lib.mkIf tuning.disableIpAccounting (
+      lib.mkOverride 900 false
+    );
   };
 }

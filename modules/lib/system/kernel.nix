@@ -55,6 +55,7 @@ rec {
       isHarmless =
         # These add up, or any value will do.
         keyOf word == "intel_iommu"
+        || word == "tsc=nowatchdog"
         || matches "panic=-?[1-9][0-9]*" word
         # Here the kernel obeys the last word.
         || keyOf word == "clocksource" && lib.elem (lib.last (sameKey config.boot.kernelParams)) ours;

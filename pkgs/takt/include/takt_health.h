@@ -1,12 +1,15 @@
-/* Reports a control program's cycle to the host. docs/supervision.md has the layout.
+/* Paces a control program's cycle, and reports it to the host. docs/supervision.md has the layout.
  * SPDX-License-Identifier: MIT
  *
- * Only open and close make system calls. A report is a few stores, so a Cobalt thread stays in
- * primary mode and the guest makes no exit. Use it from one thread. */
+ * A report is a few stores, so a Cobalt thread stays in primary mode and the guest makes no exit.
+ * Use it from one thread. */
 #ifndef TAKT_HEALTH_H
 #define TAKT_HEALTH_H
 
 #include "takt_channel.h"
+
+#include <stdlib.h>
+#include <time.h>
 
 #define TAKT_HEALTH_MAGIC 0x4c484b54u /* "TKHL" */
 #define TAKT_HEALTH_VERSION 1u
@@ -30,6 +33,28 @@ struct takt_health { /* all private */
   struct takt_memory memory;
   uint32_t copy[TAKT_AT_BUCKETS + TAKT_BUCKETS]; /* so that a report never waits for a load */
 };
+
+/* Whether the guest is declared with `polling`. The cycle's thread must then be alone on an
+ * isolated vCPU, at normal priority: at a real-time one it would starve the kernel's threads there.
+ */
+static inline int takt_polls(void) { return getenv("TAKT_POLLING") != NULL; }
+
+static inline int64_t takt_now_ns(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+/* Returns the time, once that is at least `due_ns`. With `polls`, which takt_polls gives, it spins
+ * on the TSC, which takes no system call and no exit. Otherwise it sleeps. */
+static inline int64_t takt_wait_until(int64_t due_ns, int polls) {
+  const struct timespec due = {(time_t)(due_ns / 1000000000), (long)(due_ns % 1000000000)};
+  int64_t now_ns;
+  while ((now_ns = takt_now_ns()) < due_ns)
+    if (!polls)
+      clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &due, NULL);
+  return now_ns;
+}
 
 static inline void takt_health_add(struct takt_health *health, size_t at, uint32_t amount) {
   takt_store(&health->memory, at, health->copy[at] += amount);

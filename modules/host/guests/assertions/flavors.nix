@@ -90,6 +90,13 @@ in
   (onlyForNixos "controlServices" (guest.controlServices != [ ]))
   (onlyForNixos "disableMitigations" guest.disableMitigations)
   (onlyForNixos "isolatedVcpus" (guest.declared.isolatedVcpus != null))
+  (requireOf "polling" (
+    !guest.polling || !guest.isImage && guest.traits.core != "cobalt"
+  ) ''is for the flavors "preempt-rt" and "mercury". Choose one of them, or remove it.'')
+  (requireOf "polling"
+    (!guest.polling || lib.elem (lib.length guest.cpus - 1) (lib.defaultTo [ ] guest.isolatedVcpus))
+    "needs the guest's last vCPU isolated, and vCPU 0 for its services. Give it at least two cpus, and leave isolatedVcpus out."
+  )
   (onlyForNixos "a share's mountPoint" (
     lib.any (it: it.mountPoint != null) (lib.attrValues guest.shares)
   ))

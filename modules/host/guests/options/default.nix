@@ -53,6 +53,14 @@ let
           An image spins only if its own command line has `idle=poll`.
         '';
       };
+      polling = mkOption {
+        type = types.bool;
+        default = false;
+        description = ''
+          Whether the control program [polls](control-program.md#a-cycle-with-no-exit) on an isolated
+          vCPU that has no tick, and so never leaves the guest. It needs a PREEMPT_RT flavor and two vCPUs.
+        '';
+      };
       disableMitigations = mkOption {
         type = types.bool;
         default = false;

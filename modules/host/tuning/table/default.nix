@@ -1,7 +1,7 @@
 # Every tuning that is an option, by topic. The options, the kernel's command line, the stages,
 # the assertions on conflicting settings and docs/tunings.md all derive from these entries:
 #
-#   type, default, example   as in mkOption
+#   type, default, example   as in mkOption; defaultText is Markdown
 #   off          the value that leaves the machine alone
 #   stage        the first of the stages that has it
 #   isLive       whether a switch changes it; otherwise it takes a reboot
@@ -9,7 +9,7 @@
 #   writes       from its value to the files that `takt apply` sets: [ { id, path, value } ]
 #   readsBack    in the same form, the files in which its parameters show
 #   undoneBy     NixOS `options`, and patterns of `parameters`, `sysctls` and `sysfs` paths
-#   sets, effect, cost, findings   for the manual
+#   sets, effect, cost, findings or readBack   for the manual
 #   isInRig      whether the emulated PC has it; the others are tested on fixture trees
 #
 # The tunings without `writes` or `readsBack` have keys of their own in the plan, which an older takt knows.

@@ -92,6 +92,14 @@
     effect = "System calls are not audited.";
     cost = "No audit trail.";
   };
+  disableIpAccounting = {
+    default = true;
+    stage = "kernel";
+    sets = "systemd's `DefaultIPAccounting=no`";
+    effect = "A unit's start loads no BPF programs that count its packets. The kernel interrupts every CPU when it needs more room for such programs.";
+    cost = "`systemctl status` shows a unit's traffic only if the unit sets `IPAccounting=`.";
+    readBack = "None";
+  };
   confineWorkqueues = {
     default = true;
     stage = "host";
@@ -111,7 +119,7 @@
     isLive = true;
     undoneBy.sysfs = ".*/machinecheck/.*/(check_interval|ignore_ce)";
     sets = "Machine checks' `check_interval=0` and `ignore_ce=1`";
-    effect = "No polling and no interrupts for hardware errors that were corrected.";
+    effect = "No polling for hardware errors that were corrected, and on Intel no interrupts for them.";
     cost = "Failing memory goes unseen until an error cannot be corrected.";
     findings = [
       "mce.check_interval"

@@ -31,6 +31,14 @@ in
     cost = "Memory, if other virtual machines run.";
     findings = [ "memory.ksm" ];
   };
+  disableKfence = {
+    default = true;
+    stage = "kernel";
+    parameters = _: [ "kfence.sample_interval=0" ];
+    sets = "`kfence.sample_interval=0`";
+    effect = "The kernel does not guard one of its allocations every 100 ms. The CPU that makes that allocation also runs a thread for it, even if it is isolated.";
+    cost = "Fewer of the kernel's own memory errors are reported.";
+  };
   bypassIommuForHost = {
     default = false;
     stage = "kernel";

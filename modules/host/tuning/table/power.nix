@@ -24,11 +24,13 @@ in
   };
   trustTsc = {
     default = false;
+    # options.nix sets it.
+    defaultText = "`true` on Intel with `forceTsc`, else `false`";
     stage = "untuned";
     parameters = _: [ "tsc=reliable" ];
     sets = "`tsc=reliable`";
-    effect = "The kernel also skips its check at boot that the CPUs' counters agree. Only this stops the timer that, on a processor with `tsc_adjust`, interrupts one CPU after the other every ten minutes, isolated or not. A trial is too short to meet it.";
-    cost = "It hides a bad counter.";
+    effect = "The kernel also skips its check at boot that the CPUs' counters agree. Only this stops the timer that, on a processor with `tsc_adjust`, interrupts one CPU after the other every ten minutes, isolated or not. A trial is too short to meet it. Set it on an AMD processor that has `tsc_adjust` in `lscpu`.";
+    cost = "It hides counters that disagree. With `tsc_adjust`, the kernel still aligns the offsets that the firmware gave them.";
     findings = [ "clock.source" ];
   };
   idle = {

@@ -49,6 +49,9 @@ pub fn observe(
         findings.push(check(name, &format!("pci.{}", device.address), expected).answer(answer));
     }
     findings.extend(interrupts::observe(machine, plan, name, guest));
+    if guest.polling && guest.pinned {
+        findings.push(super::polling::observe(machine, name, guest, qemu.pid));
+    }
     if scope.asks_agents {
         findings.extend(agent(machine, name, guest));
     }

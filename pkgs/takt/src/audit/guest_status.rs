@@ -53,6 +53,12 @@ pub fn observe(name: &str, guest: &Guest, status: &GuestStatus) -> Vec<Finding> 
         };
         findings.push(check(name, "vcpus", &wanted).answer(answer()));
     }
+    if let Some(isolated) = guest.isolated_vcpus.as_ref().filter(|_| guest.polling) {
+        let remedy = "Give the guest a kernel with NO_HZ_FULL, and restart it.";
+        let (wanted, found) = (isolated.to_string(), stated(&status.tuning.tickless_vcpus));
+        let check = check_with_remedy(name, "tickless-vcpus", &wanted, remedy);
+        findings.push(check.answer(found.map(|it| Answer::of(it == wanted, it))));
+    }
     if let Some(bus) = guest.ethercat {
         let remedy = "Read 'journalctl -u takt-ethercat-port' in the guest. If the card's driver \
             refuses a setting, use another card.";

@@ -7,6 +7,7 @@ pub(crate) mod forecast;
 mod frequency;
 pub mod guest;
 pub mod guest_status;
+mod polling;
 pub mod preflight;
 pub(crate) mod scope;
 mod sharing;

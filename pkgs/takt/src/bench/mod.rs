@@ -8,9 +8,10 @@ pub mod cpu_lock;
 mod environment;
 pub mod exchange;
 mod host;
+pub mod load;
 pub mod progress;
 pub(crate) mod request;
-pub(crate) mod stress;
+pub mod stalls;
 pub mod target;
 
 use std::time::{Duration, Instant, SystemTime};
@@ -23,7 +24,7 @@ use takt_model::bus::{Bus, BusRun, Tally};
 use takt_model::exchanges::RoundTrips;
 use takt_model::load::Load;
 use takt_model::plan::{Guest, Plan};
-use takt_model::run::{Method, Run, Tool, VcpuRun};
+use takt_model::run::{Method, Run, Stalls, Tool, VcpuRun};
 use takt_model::versioned;
 use takt_sys::sched::{self, Policy};
 use takt_sys::threads::Thread;
@@ -35,7 +36,8 @@ use crate::guest::client;
 use crate::guest::process::Qemu;
 use collect::{Limits, MAX_OUTPUT_BYTES};
 use counters::Counters;
-use stress::Stress;
+use load::Loads;
+use stalls::StallCounters;
 use target::Target;
 
 /// For the tools' warm-up and summaries.
@@ -60,12 +62,18 @@ pub(crate) fn method_for(guest: &Guest, duration_s: u32) -> Method {
     }
 }
 
+/// The benchmark waits as the guest's own cycle does.
+fn bus_priority(guest: &Guest) -> u8 {
+    if guest.polling { 0 } else { THESIS_PRIORITY }
+}
+
 /// What a trial measures in a guest: its timer, and its bus if that has a limit.
 pub(crate) fn trial_methods(guest: &Guest, duration_s: u32) -> Vec<Method> {
     let timer = method_for(guest, duration_s);
     let bus = guest.ethercat.filter(Bus::is_gated).map(|bus| Method {
         tool: Tool::Ethercat,
         period_us: bus.cycle_us,
+        priority: bus_priority(guest),
         ..timer
     });
     [timer].into_iter().chain(bus).collect()
@@ -228,14 +236,10 @@ impl<'a> Bench<'a> {
         let longest = slices_s.iter().copied().map(timeout).sum::<Duration>();
         // Each late answer holds up the next request.
         let longest = longest * if run.method.tool.is_exchange() { 10 } else { 1 };
-        let mut stress = match setup.loads {
-            [] => None,
-            loads => Some(Stress::start(
-                setup.plan,
-                loads,
-                longest + GRACE + collect::TRANSFER_TIMEOUT,
-            )?),
-        };
+        let guest = (!run.on_host).then_some(run.guest.as_str());
+        let limit = longest + GRACE + collect::TRANSFER_TIMEOUT;
+        let mut loads = Loads::start(setup.machine, setup.plan, guest, setup.loads, limit)?;
+        let stalls = StallCounters::start(setup.machine, setup.plan, &run.vcpus);
         let mut counters = Counters::start(setup.machine, &setup.vcpu_threads);
         let (mut counted, mut interrupts_counted) = (Instant::now(), None::<Instant>);
         let suspended_before_s = suspended_s();
@@ -250,13 +254,16 @@ impl<'a> Bench<'a> {
                 if interrupts_counted.is_none_or(|at| at.elapsed() >= INTERRUPT_COUNTING_PAUSE) {
                     interrupts_counted = Some(counted);
                     counters.update_interrupts(&mut run.vcpus);
+                    run.stalls = stalls.so_far();
                 }
             }
-            stress.as_mut().map_or(Ok(()), Stress::ensure_running)?;
+            loads.keep_up()?;
+            loads.day().clone_into(&mut run.day);
             keep_going(run)
         });
         counters.update_threads(&mut run.vcpus);
         counters.update_interrupts(&mut run.vcpus);
+        run.stalls = stalls.so_far();
         let has_waited = interrupts_counted.is_some();
         let is_blank = |it: &VcpuRun| {
             it.stdout.is_empty() && it.stderr.is_empty() && it.worst_so_far.is_empty()
@@ -371,6 +378,8 @@ fn blank_run(
         vcpus: Vec::new(),
         exchanges: None,
         bus: None,
+        day: Vec::new(),
+        stalls: Stalls::default(),
     })
 }
 

@@ -46,14 +46,13 @@ pub(crate) struct Request {
     /// The period [default: the guest's latency.periodUs or ethercat.cycleUs; 20000 for commands, 100 for interrupts]
     #[arg(long, value_name = "N")]
     period_us: Option<u32>,
-    /// The measuring thread's FIFO priority [default: 99; less for oslat]
+    /// The measuring thread's FIFO priority [default: 99; less for oslat; 0 for a bus that is polled]
     #[arg(long, value_name = "N")]
     priority: Option<u8>,
     /// Where the histogram of cyclictest or latency ends [default: 1000]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(10..=i64::from(Output::MAX_HISTOGRAM_US)))]
     histogram_us: Option<u32>,
-    /// Loads to put on the housekeeping CPUs, parted by commas [default: the preset's]
-    #[arg(long, value_delimiter = ',')]
+    #[arg(long, value_delimiter = ',', help = format!("Loads, parted by commas: {} [default: the preset's]", Load::HELP))]
     load: Vec<Load>,
     /// The highest latency that passes [default: the guest's latency.maxUs or ethercat.maxRoundTripUs; 5000 for commands]
     #[arg(long, value_name = "N")]
@@ -78,14 +77,28 @@ enum Preset {
     Thesis,
     /// 12 hours under all five loads
     Accept,
+    /// The same, with a load in the guest and the events of a plant's day
+    AcceptDay,
 }
 
 impl Preset {
     fn duration(self) -> Duration {
         Duration::from_secs(match self {
             Self::Thesis => 10 * 60,
-            Self::Accept => 12 * 3600,
+            Self::Accept | Self::AcceptDay => 12 * 3600,
         })
+    }
+
+    fn loads(self) -> Vec<Load> {
+        match self {
+            Self::Thesis => Vec::new(),
+            Self::Accept => Load::ALL.into(),
+            Self::AcceptDay => [&Load::ALL[..], &[Load::Guest, Load::Day]].concat(),
+        }
+    }
+
+    fn is_acceptance(self) -> bool {
+        self != Self::Thesis
     }
 }
 
@@ -106,7 +119,7 @@ impl Request {
         };
         let name = tool.name();
         ensure!(
-            self.preset != Preset::Accept,
+            !self.preset.is_acceptance(),
             "acceptance times wake-ups, which {name} does not; give --count and --load instead of --preset"
         );
         ensure!(!self.host, "{name} needs a guest; leave --host out");
@@ -119,6 +132,8 @@ impl Request {
     }
 
     pub(crate) fn check(&self) -> Result<()> {
+        // Only the user knows a peer that may be flooded, so no preset has this load.
+        let is_on_a_port = |load: &Load| matches!(load, Load::Nic(_));
         self.check_exchanges()?;
         ensure!(
             self.tool != Some(Tool::Ethercat) || !self.host,
@@ -130,16 +145,17 @@ impl Request {
             "only cyclictest and latency take --histogram-us; leave it out"
         );
         ensure!(
-            self.preset != Preset::Accept || self.min_duration.is_none() && self.load.is_empty(),
+            !self.preset.is_acceptance()
+                || self.min_duration.is_none() && self.load.iter().all(is_on_a_port),
             "acceptance takes 12 hours under all loads; for your own --min-duration or --load, \
              leave --preset out"
         );
         ensure!(
-            self.preset != Preset::Accept || self.tool != Some(Tool::Oslat),
+            !self.preset.is_acceptance() || self.tool != Some(Tool::Oslat),
             "acceptance times wake-ups, which oslat does not; give --duration and --load instead of --preset"
         );
         ensure!(
-            self.preset != Preset::Accept || !self.host,
+            !self.preset.is_acceptance() || !self.host,
             "acceptance measures in the guest, which adds its own latency; for the host, give \
              --duration and --load instead of --preset"
         );
@@ -174,7 +190,7 @@ impl Request {
             .guests(plan)
             .into_iter()
             .flat_map(|(_, it)| it.ethercat);
-        let is_due = self.preset == Preset::Accept
+        let is_due = self.preset.is_acceptance()
             && self.tool != Some(Tool::Ethercat)
             && buses.any(|it| it.is_gated());
         is_due.then(|| Self {
@@ -203,7 +219,7 @@ impl Request {
         let is_eased = self.period_us > Some(declared.period_us)
             || self.max_latency_us > Some(declared.max_us);
         ensure!(
-            self.preset != Preset::Accept || !is_eased,
+            !self.preset.is_acceptance() || !is_eased,
             "acceptance holds to the declared limit of {} µs every {} µs, or to less; change \
              them in the guest's declaration, or leave --preset out",
             declared.max_us,
@@ -220,15 +236,14 @@ impl Request {
         })
     }
 
-    /// Each once, however they were listed.
     pub(crate) fn loads(&self) -> Vec<Load> {
-        let is_wanted = |load: &Load| self.preset == Preset::Accept || self.load.contains(load);
-        Load::ALL.into_iter().filter(is_wanted).collect()
+        Load::sorted(self.preset.loads().into_iter().chain(self.load.clone()))
     }
 
     /// Notes in `run` what it has to meet.
     pub(crate) fn set_criteria(&self, run: &mut Run) {
-        run.preset = (self.preset == Preset::Accept).then(|| "accept".into());
+        // The loads tell the two apart, and an older takt keeps a run of this name from being pruned.
+        run.preset = self.preset.is_acceptance().then(|| "accept".into());
         run.max_latency_us = self.max_latency_us.unwrap_or(match run.method.tool {
             Tool::CommandToOutput => COMMAND_LIMIT_US,
             _ => run.max_latency_us,

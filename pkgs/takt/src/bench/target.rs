@@ -107,6 +107,7 @@ impl Target {
             (Tool::Oslat, Self::Guest(_)) => 0,
             (Tool::Oslat, Self::Host(cpus)) if cpus.overlaps(&plan.boot.housekeeping_cpus) => 0,
             (Tool::Oslat, Self::Host(_)) => self.vcpu_priority(plan).unwrap_or(1),
+            (Tool::Ethercat, Self::Guest(name)) => super::bus_priority(plan.guest(name)?),
             _ => super::THESIS_PRIORITY,
         };
         Ok(Method {

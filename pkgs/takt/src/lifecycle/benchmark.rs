@@ -4,6 +4,7 @@ use std::io::{IsTerminal, stderr};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use takt_model::day;
 use takt_model::finding::{Answer, Finding};
 use takt_model::plan::Plan;
 use takt_model::run::Run;
@@ -172,7 +173,7 @@ fn supervise(
     checkpoints: &mut Checkpoints,
 ) -> Result<Run> {
     let mut progress = Progress::new(stderr().is_terminal());
-    let (mut has_warned, mut plan_read_at_s) = (false, 0.0);
+    let (mut has_warned, mut has_had_a_day, mut plan_read_at_s) = (false, false, 0.0);
     let run = bench.measure(|run| {
         if let Err(error) = checkpoints.offer(run)
             && !std::mem::replace(&mut has_warned, true)
@@ -180,6 +181,12 @@ fn supervise(
             let ending = progress.ending();
             note(&format!(
                 "{ending}takt: warning: a power cut would lose the run: {error:#}\n"
+            ));
+        }
+        if day::is_whole(&run.day) && !std::mem::replace(&mut has_had_a_day, true) {
+            let ending = progress.ending();
+            note(&format!(
+                "{ending}Each event of the day has been played once.\n"
             ));
         }
         note(&progress.update(run).unwrap_or_default());

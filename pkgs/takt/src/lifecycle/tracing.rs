@@ -34,8 +34,7 @@ pub(crate) struct LateSampleSearch {
     /// The timer's period [default: the guest's latency.periodUs]
     #[arg(long, value_name = "N")]
     period_us: Option<u32>,
-    /// Loads to put on the housekeeping CPUs, parted by commas
-    #[arg(long, value_delimiter = ',')]
+    #[arg(long, value_delimiter = ',', help = format!("Loads, parted by commas: {}", Load::HELP))]
     load: Vec<Load>,
     /// Record the guest's own events too; 'joint' is only for a guest that you trust
     #[arg(long, value_name = "HOW")]
@@ -68,7 +67,7 @@ pub(crate) fn find_late_sample(machine: &Machine, search: LateSampleSearch) -> R
         plan: &plan,
         guest: &name,
         watch,
-        loads: &search.load,
+        loads: &Load::sorted(search.load.iter().copied()),
         folder: &(search.out).unwrap_or_else(|| Path::new(TRACES_FOLDER).join(dated)),
         keep_going: &|| interlock.ensure_holds(),
     };

@@ -1,9 +1,9 @@
 //! Metrics of the hardware: interrupts, SMIs and temperature.
 
-use anyhow::{Context, Result};
-use takt_model::plan::{Plan, Vendor};
+use anyhow::Result;
+use takt_model::plan::Plan;
 use takt_sys::irqs::{self, Row};
-use takt_sys::smi::SmiCounter;
+use takt_sys::smi;
 use takt_sys::{Machine, is_absent};
 
 use super::exposition::{Exposition, Metric, metric};
@@ -58,13 +58,8 @@ pub(super) fn interrupts(out: &mut Exposition, machine: &Machine, plan: &Plan) -
     Ok(())
 }
 
-/// An SMI stops all CPUs, so a housekeeping CPU's count will do. Reading interrupts that CPU.
 pub(super) fn smis(out: &mut Exposition, machine: &Machine, plan: &Plan) -> Result<()> {
-    if plan.boot.vendor == Vendor::Intel {
-        let cpu = plan.boot.housekeeping_cpus.first();
-        let counter = SmiCounter::open(machine, cpu.context("no housekeeping CPU")?)?;
-        out.add(SMIS, &[], counter.read()?.into());
-    }
+    out.add_known(SMIS, &[], smi::count(machine, plan)?.map(f64::from));
     Ok(())
 }
 

@@ -5,10 +5,9 @@ use std::fmt;
 use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
-use takt_model::plan::{Guest, Plan, Vendor};
+use takt_model::plan::{Guest, Plan};
 use takt_model::text::printable;
-use takt_sys::Machine;
-use takt_sys::smi::SmiCounter;
+use takt_sys::{Machine, smi};
 
 use crate::bench::counters::{Interrupts, add_rises, interrupts};
 use crate::guest::process::Qemu;
@@ -39,13 +38,10 @@ pub(super) struct Totals {
 
 impl Totals {
     pub(super) fn read(machine: &Machine, plan: &Plan, qemu: &Qemu) -> Self {
-        // An SMI stops all CPUs, so the counter can be one that a reading does not disturb.
-        let housekeeper = plan.boot.housekeeping_cpus.first();
-        let housekeeper = housekeeper.filter(|_| plan.boot.vendor == Vendor::Intel);
         let vcpus = qemu.vcpus.iter().map(|it| it.disturbances(machine));
         Self {
             read_at: Instant::now(),
-            smis: housekeeper.and_then(|cpu| SmiCounter::open(machine, cpu).ok()?.read().ok()),
+            smis: smi::count(machine, plan).ok().flatten(),
             preemptions: vcpus.map(|it| it.involuntary_switches).collect(),
             interrupts: interrupts(machine).unwrap_or_default(),
         }

@@ -6,6 +6,7 @@ use std::time::Instant;
 use anyhow::Result;
 use takt_model::cpu_set::CpuSet;
 use takt_model::plan::Plan;
+use takt_model::run::Method;
 use takt_model::tour::Events;
 use takt_sys::Machine;
 use takt_sys::tracefs::instance::Instance;
@@ -22,6 +23,8 @@ pub(super) struct Counter {
     host_ticks: Option<Tally>,
     kvm_exits: Option<Tally>,
     guest_timers: Option<Tally>,
+    /// The host CPU of a vCPU that polls the bus.
+    polling_cpu: Option<u32>,
     started: Option<Instant>,
     duration_s: Option<f64>,
 }
@@ -32,7 +35,12 @@ struct Tally {
 }
 
 impl Counter {
-    pub(super) fn new(machine: &Machine, plan: &Plan, target: &Target) -> Result<Self> {
+    pub(super) fn new(
+        machine: &Machine,
+        plan: &Plan,
+        target: &Target,
+        method: &Method,
+    ) -> Result<Self> {
         let tally = |name: &str, event: &str, filter: Option<&str>, cpus: &CpuSet| {
             let attempt = || {
                 let instance = Instance::create(machine, name)?;
@@ -56,10 +64,12 @@ impl Counter {
         let of_guest =
             |name, event, filter| is_alone.then(|| tally(name, event, filter, &all_cpus))?;
         let (timers, own_cpus) = ("timer/hrtimer_expire_entry", target.host_cpus(plan)?);
+        let polls = method.priority == 0 && target.guests(plan).iter().all(|it| it.1.pinned);
         Ok(Self {
             host_ticks: tally("ticks", timers, Some(HOST_TICK), own_cpus),
             kvm_exits: of_guest("kvm-exits", "kvm/kvm_exit", None),
             guest_timers: of_guest("timers", "kvm/kvm_apic_accept_irq", Some(GUEST_TIMER)),
+            polling_cpu: own_cpus.iter().last().filter(|_| polls),
             started: None,
             duration_s: None,
         })
@@ -92,6 +102,8 @@ impl Counter {
             host_ticks: count(&self.host_ticks),
             kvm_exits: count(&self.kvm_exits),
             guest_timers: count(&self.guest_timers),
+            polling_exits: (self.kvm_exits.as_ref().zip(self.polling_cpu))
+                .and_then(|(exits, cpu)| exits.instance.written_on(cpu)),
         })
     }
 }

@@ -14,7 +14,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use takt_model::tour::{RoundResult, ScheduledBoot, Tour};
-use takt_model::versioned;
 use takt_sys::paths::{ACTIVE_TOUR_LINK, TOUR_ENDED_MARK, TOURS_FOLDER};
 use takt_sys::{Machine, files, state};
 
@@ -33,7 +32,7 @@ pub fn require(folder: &Path) -> Result<Tour> {
 }
 
 pub fn store(folder: &Path, tour: &Tour) -> Result<()> {
-    files::write_atomically(&folder.join(TOUR_FILE), &versioned::to_json(tour)?)
+    files::write_atomically(&folder.join(TOUR_FILE), &tour.to_json()?)
 }
 
 /// The folder of the tour that is under way.

@@ -4,10 +4,13 @@ use std::path::Path;
 use std::sync::mpsc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
+use takt_model::day;
 use takt_model::plan::Plan;
-use takt_model::run::{Method, Output, Run};
-use takt_model::tour::{Events, FLOOR, RoundResult, ScheduledBoot, Settings};
+use takt_model::run::{Method, Output, Run, Tool};
+use takt_model::tour::{
+    Events, FLOOR, MonitorCounts, Question, RoundResult, ScheduledBoot, Settings,
+};
 use takt_sys::state::RunState;
 use takt_sys::warning::warn;
 use takt_sys::{Machine, nixos, wait};
@@ -52,7 +55,7 @@ pub(crate) fn at_stop(
     stop: &ScheduledBoot,
 ) -> Vec<RoundResult> {
     let mut subjects = vec![(stop.name.as_str(), Subject::Guest)];
-    if stop.entry_id.is_none() {
+    if stop.entry_id.is_none() && settings.question() == Question::SteadyLoad {
         subjects.push((FLOOR, Subject::Floor));
     }
     let limit = time_limit(settings);
@@ -113,18 +116,30 @@ pub(crate) fn measure(
 
     let bench = Bench::prepare(machine, plan, &target, scored, &settings.loads)?;
     let mut window = Window::new(machine, &target)?;
-    let (run, looks) = monitoring::beside(|| {
+    let measure = || {
         bench.measure(|run| {
             window.follow(run, is_under_way(run));
+            // Each round has one day, however long that takes a system.
+            ensure!(!day::is_whole(&run.day), "the day is over");
             Ok(())
         })
-    });
+    };
+    // A day has its own scrape, and an audit's cost would go to whichever event was playing.
+    let is_day = settings.question() == Question::Day;
+    let (run, looks) = match is_day {
+        true => (measure(), MonitorCounts::default()),
+        false => monitoring::beside(measure),
+    };
     let run = run?;
     visit.looks = looks;
     takt_sys::runs::store(&folder.join(visit.run_file()?), &run)?;
+    if day::is_whole(&run.day) {
+        return Ok(visit);
+    }
     if let Some(interruption) = run.interruption {
         bail!("the run was cut short: {interruption}");
     }
+    ensure!(!is_day, "the day did not fit in; give a longer --duration");
     visit.counts = window.counts(guest);
 
     // The figures above stand without these.
@@ -145,7 +160,7 @@ fn trace(
     if let Some(output) = &mut method.output {
         output.histogram_us = 10;
     }
-    let mut counter = Counter::new(machine, plan, target)?;
+    let mut counter = Counter::new(machine, plan, target, &method)?;
     let bench = Bench::prepare(machine, plan, target, method, &settings.loads)?;
     let run = bench.measure(|run| counter.follow(is_under_way(run)))?;
     match run.interruption {
@@ -155,7 +170,7 @@ fn trace(
 }
 
 fn method(plan: &Plan, target: &Target, settings: &Settings, duration_s: u32) -> Result<Method> {
-    let method = target.method(plan, None, duration_s)?;
+    let method = target.method(plan, settings.bus.then_some(Tool::Ethercat), duration_s)?;
     let output = Output {
         // An untuned guest is late by many periods, and its p99 must still be in the table.
         histogram_us: (100 * settings.period_us).min(Output::MAX_HISTOGRAM_US),
@@ -164,7 +179,7 @@ fn method(plan: &Plan, target: &Target, settings: &Settings, duration_s: u32) ->
     };
     Ok(Method {
         period_us: settings.period_us,
-        output: Some(output),
+        output: Some(output).filter(|_| !settings.bus),
         ..method
     })
 }

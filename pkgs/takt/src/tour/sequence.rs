@@ -8,9 +8,9 @@ use takt_agent::protocol;
 use takt_model::guest::Flavor;
 use takt_model::load::Load;
 use takt_model::plan::Plan;
-use takt_model::run::Method;
+use takt_model::run::{Method, Tool};
 use takt_model::tour::{
-    self as model, FULL_SYSTEM, MAX_ROUNDS, RoundResult, ScheduledBoot, Settings, Tour,
+    self as model, FULL_SYSTEM, MAX_ROUNDS, Question, RoundResult, ScheduledBoot, Settings, Tour,
 };
 use takt_model::trial::Outcome;
 use takt_report::html;
@@ -20,8 +20,7 @@ use takt_sys::state::RunState;
 use takt_sys::warning::warn_on_error;
 use takt_sys::{Machine, boot_loader, files, nixos};
 
-use crate::bench::method_for;
-use crate::bench::target::only_guest;
+use crate::bench::target::{Target, only_guest};
 use crate::gate;
 use crate::tour::round::{self, Subject};
 use crate::tour::{self, NextAction, PAGE_FILE, schedule};
@@ -37,11 +36,13 @@ pub(crate) struct How {
     /// How long to measure each time, from 10s
     #[arg(long, value_name = "TIME", default_value = "10m", value_parser = humantime::parse_duration)]
     duration: Duration,
-    /// The timer's period [default: the guest's latency.periodUs]
+    /// Measure the round trip on the guest's EtherCAT bus, in place of its timer
+    #[arg(long)]
+    bus: bool,
+    /// The period [default: the guest's latency.periodUs or ethercat.cycleUs]
     #[arg(long, value_name = "N")]
     period_us: Option<u32>,
-    /// Loads to put on the housekeeping CPUs, parted by commas
-    #[arg(long, value_delimiter = ',', default_value = "cpu,memory,disk,network")]
+    #[arg(long, value_delimiter = ',', default_value = "cpu,memory,disk,network", help = format!("Loads, parted by commas: {}", Load::HELP))]
     load: Vec<Load>,
     /// How long a guest may take to answer before it counts as stalled
     #[arg(long = "patience", value_name = "TIME", default_value = "5m", value_parser = humantime::parse_duration)]
@@ -70,9 +71,10 @@ impl How {
             self.timeout <= LONGEST_TIMEOUT,
             "give --patience at most a day"
         );
-        let declared = method_for(plan.guest(&guest)?, duration_s);
+        let tool = self.bus.then_some(Tool::Ethercat);
+        let declared = Target::Guest(guest.clone()).method(plan, tool, duration_s)?;
         let period_us = self.period_us.unwrap_or(declared.period_us);
-        protocol::validate(&Method {
+        protocol::validate_schedule(&Method {
             period_us,
             ..declared
         })?;
@@ -81,12 +83,12 @@ impl How {
             "a tour is under way; see 'takt tour report', or end it with 'takt tour stop'"
         );
         may_disturb(plan)?;
-        let is_wanted = |load: &Load| self.load.contains(load);
         Ok(Settings {
             guest,
             duration_s,
             period_us,
-            loads: Load::ALL.into_iter().filter(is_wanted).collect(),
+            loads: Load::sorted(self.load.clone()),
+            bus: self.bus,
             patience_s: self.timeout.as_secs().try_into()?,
         })
     }
@@ -122,7 +124,8 @@ pub(crate) fn start(
     // Before the tour is under way, in case the firmware refuses.
     boot_loader::boot_once(tour.route[0].entry_id.as_deref())?;
     tour::activate(machine, &folder)?;
-    let measured_s = (tour.route.len() as u64 + u64::from(rounds)) * how.duration.as_secs();
+    let floors = rounds * u32::from(tour.settings.question() == Question::SteadyLoad);
+    let measured_s = (tour.route.len() as u64 + u64::from(floors)) * how.duration.as_secs();
     println!(
         "Rebooting {} times, to measure for {} in all. No guest is released until the end.\n\
          The results go to {}. 'takt tour report' shows them, 'takt tour stop' ends the tour.",

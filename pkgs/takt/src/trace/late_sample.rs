@@ -23,7 +23,7 @@ use super::diagnosis::{Diagnosis, Late};
 use super::smi::SmiWatch;
 use super::timeline::Timeline;
 use super::{joint, lines};
-use crate::bench::stress::Stress;
+use crate::bench::load::Loads;
 use crate::guest::client;
 use crate::guest::process::Qemu;
 
@@ -129,21 +129,20 @@ impl LateSampleTrace<'_> {
     ) -> Result<Diagnosis> {
         let emulated = cpuinfo::is_emulated(self.machine)?;
         let limit = Duration::from_secs(self.watch.duration_s.into()) * 2 + trace_cmd::TIMEOUT;
-        let start_load = || Stress::start(self.plan, self.loads, limit);
-        let mut stress = (!self.loads.is_empty()).then(start_load).transpose()?;
+        let mut loads = Loads::start(self.machine, self.plan, Some(self.guest), self.loads, limit)?;
         recorders.host.start()?;
         on_start();
         let started = Instant::now();
         let mut look_for_smis = || recorders.smis.iter_mut().flatten().for_each(SmiWatch::look);
         let outcome = call.await_late_sample(&self.watch, || {
             look_for_smis();
-            stress.as_mut().map_or(Ok(()), Stress::ensure_running)?;
+            loads.keep_up()?;
             (self.keep_going)()
         });
         recorders.host.stop()?;
         look_for_smis();
         // The clocks match worse the later they are compared, so reaping waits until the end.
-        stress.iter_mut().for_each(Stress::stop);
+        loads.stop();
 
         let mut diagnosis = Diagnosis {
             guest: self.guest.to_owned(),

@@ -10,7 +10,7 @@ use takt_model::plan::Plan;
 use takt_model::versioned::{self, Versioned};
 use takt_sys::sched::{self, Attributes, Policy};
 use takt_sys::state::RunState;
-use takt_sys::{Machine, files, paths, threads};
+use takt_sys::{Machine, files, kvm, paths, threads};
 
 use super::fair_server;
 use super::starvation::StarvationRescue;
@@ -42,6 +42,7 @@ pub struct WatchLoop {
     /// The kernel's count of device events when the knobs were last set.
     device_events: Option<String>,
     timestamping_socket: Option<OwnedFd>,
+    idle_vcpu: Option<OwnedFd>,
     recorded: Option<Record>,
 }
 
@@ -62,6 +63,9 @@ impl WatchLoop {
             }
         }
         errors.extend(self.hold_timestamps(plan).err());
+        if self.idle_vcpu.is_none() && machine.is_live() && !plan.guests.is_empty() {
+            self.idle_vcpu = kvm::idle_vcpu(machine).map_err(|it| errors.push(it)).ok();
+        }
         errors.extend(self.record(machine).err());
         errors.extend(
             self.tune_late_devices(machine)

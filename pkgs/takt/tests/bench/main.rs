@@ -1,5 +1,6 @@
 //! `takt bench`, as far as it needs no real kernel. The rest is in checks/scenarios/accept.py.
 
+mod day;
 mod exchanges;
 mod records;
 mod setup;

@@ -54,6 +54,36 @@ fn last(frames: &[Vec<u8>]) -> Vec<u8> {
 }
 
 #[test]
+fn a_cycle_that_polls_gets_its_answers_and_never_sleeps() {
+    let sleeps = || {
+        let status = std::fs::read_to_string("/proc/thread-self/status").unwrap();
+        let count = takt_sys::threads::field(&status, "voluntary_ctxt_switches");
+        count.unwrap().parse::<u64>().unwrap()
+    };
+    for polls in [true, false] {
+        let (near, far) = UnixDatagram::pair().unwrap();
+        let (near, mut batch, mut sent) = (near.into(), Batch::default(), 0);
+        // The bus answers in the same thread, so only the cycle could make that sleep.
+        let report = |event| {
+            if let Event::Sent { .. } = event {
+                let mut frame = [0; 60];
+                far.recv(&mut frame)?;
+                sent += far.send(&through(3, frame.into()))? / frame.len();
+            }
+            batch.add(event);
+            Ok(())
+        };
+        let mut cycle = Cycle::new(&near, SOURCE, report).unwrap();
+        cycle.polls = polls;
+        let before = sleeps();
+        cycle.run(PERIOD, 20, || false).unwrap();
+        // A page fault can sleep too.
+        assert_eq!(sleeps() - before < sent as u64 / 2, polls);
+        assert_eq!((batch.round_trips_ns.len(), batch.lost), (sent, 0));
+    }
+}
+
+#[test]
 fn each_frame_is_one_broadcast_read_of_register_0() {
     let (batch, frames, outcome) = played(PERIOD, 2, |it| vec![through(3, last(it))]);
     outcome.unwrap();

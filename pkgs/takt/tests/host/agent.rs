@@ -66,6 +66,22 @@ fn the_agent_refuses_all_but_its_fixed_requests() {
     }
 }
 
+#[test]
+fn the_agents_load_lasts_until_the_host_hangs_up() {
+    let (host, guest) = UnixStream::pair().unwrap();
+    let agent = thread::spawn(|| Agent::new(Plant::tuned().machine()).serve(guest));
+    let mut wire = Wire::new(host).unwrap();
+    wire.send(&json!({"request": "load"})).unwrap();
+    let reply: Value = wire.receive(Duration::from_secs(60)).unwrap();
+    assert_eq!(reply["reply"], "loading");
+    assert_eq!(
+        wire.poll::<Value>(Duration::from_millis(300)).unwrap(),
+        None
+    );
+    wire.hang_up();
+    agent.join().unwrap();
+}
+
 fn blank_run() -> Run {
     let mut run: Run = versioned::from_json(include_str!("../fixtures/run-v1.json")).unwrap();
     run.vcpus.truncate(1);

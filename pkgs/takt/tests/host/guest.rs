@@ -124,6 +124,19 @@ fn what_a_guest_says_of_its_core_idle_vcpus_and_twin_cards_is_judged() {
 }
 
 #[test]
+fn a_polling_guest_must_have_no_tick_on_its_isolated_vcpus() {
+    let mut guest = Plant::tuned().plan.guests["plc"].clone();
+    (guest.polling, guest.isolated_vcpus) = (true, Some(CpuSet::from_iter([1, 2])));
+    for (tickless, passes) in [(Some("1-2"), true), (Some("(null)"), false), (None, false)] {
+        let read = |path: &str| tickless.filter(|_| path.ends_with("nohz_full"));
+        let status = GuestStatus::from_files(|path| read(path).map(String::from));
+        let findings = self_report::observe("plc", &guest, &status);
+        let found = findings.iter().find(|it| it.id.ends_with("tickless-vcpus"));
+        assert_eq!(found.unwrap().is_acceptable(), passes, "{tickless:?}");
+    }
+}
+
+#[test]
 fn the_clock_of_a_core_that_does_not_run_is_not_read() {
     // After `corectl --stop`, the boot parameter still says "enabled".
     GuestStatus::from_files(|path| {

@@ -11,22 +11,20 @@ use takt::channel::server::Server;
 use takt::model::health::CycleTimes;
 
 /// Built against the one file that `takt channel --health-header` prints.
-static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
+fn compiled(name: &str) -> PathBuf {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("health");
     let mut takt = Command::new(env!("CARGO_BIN_EXE_takt"));
     let header = takt.args(["channel", "--health-header"]).output().unwrap();
     takt_sys::files::write_atomically(&folder.join("takt_health.h"), &header.stdout).unwrap();
     let mut compiler = Command::new(std::env::var_os("CC").unwrap_or("cc".into()));
     compiler
-        .args(["-O2", "tests/supervise/report.c", "-I"])
+        .args(["-O2", &format!("tests/supervise/{name}.c"), "-I"])
         .arg(&folder);
-    compiler
-        .arg("-o")
-        .arg(folder.join("report"))
-        .assert()
-        .success();
-    folder.join("report")
-});
+    compiler.arg("-o").arg(folder.join(name)).assert().success();
+    folder.join(name)
+}
+
+static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| compiled("report"));
 
 fn report(memory: &Path, lines: &str) -> Option<i32> {
     let mut program = Command::new(&*PROGRAM);
@@ -102,4 +100,11 @@ fn a_program_without_health_memory_runs_all_the_same() {
         report(Path::new("/no/such/file"), "1 1 1\npause\n"),
         Some(libc::ENOENT)
     );
+}
+
+#[test]
+fn the_wait_sleeps_unless_the_guest_is_declared_to_poll() {
+    let mut program = Command::new(compiled("wait"));
+    program.env_remove("TAKT_POLLING").assert().code(11);
+    program.env("TAKT_POLLING", "1").assert().code(10);
 }

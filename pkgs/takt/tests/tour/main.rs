@@ -14,5 +14,6 @@ fn settings() -> Settings {
         period_us: 1000,
         loads: vec![Load::Cpu],
         patience_s: 60,
+        bus: false,
     }
 }

@@ -2,6 +2,8 @@ use std::fs;
 
 use assert_cmd::Command;
 use serde_json::{Value, json};
+use takt::model::day::{Cost, EventRecord};
+use takt::model::load::Load;
 use takt::model::run::Run;
 use takt::model::tour::{Counts, Events, MonitorCounts, RoundResult, Tour};
 use takt::model::versioned;
@@ -15,13 +17,14 @@ const QUIET: Counts = Counts {
     run_queue_wait_ns: Some(0),
     migrations: Some(0),
     device_interrupts: Some(0),
-    ipis: Some(5),
+    ipis: Some(1),
 };
 const TWO_EXITS: Events = Events {
     duration_s: 4.0,
     host_ticks: Some(0),
     kvm_exits: Some(8004),
     guest_timers: Some(4000),
+    polling_exits: None,
 };
 
 struct Folder {
@@ -60,7 +63,10 @@ impl Folder {
         let visit = RoundResult {
             name: name.into(),
             round,
-            counts: Some(QUIET),
+            counts: Some(Counts {
+                ipis: Some(1 + u64::from(name != "takt") * 4),
+                ..QUIET
+            }),
             events: Some(TWO_EXITS),
             looks: MonitorCounts {
                 audits: 1,
@@ -73,6 +79,28 @@ impl Folder {
             .visits
             .retain(|it| (&*it.name, it.round) != (name, round));
         self.tour.visits.push(visit);
+    }
+
+    /// Gives each round of `name` a day of two events, the second of which was played twice.
+    fn add_days(&self, name: &str, preemptions: u64, gap_us: u64) {
+        let event = |plays| EventRecord {
+            name: format!("event {plays}"),
+            applies: true,
+            plays,
+            cost: Some(Cost {
+                preemptions: preemptions * plays,
+                taken_ns: gap_us * 1000 * plays,
+                longest_gap_ns: gap_us * 1000,
+                ..Cost::default()
+            }),
+        };
+        for visit in self.tour.visits.iter().filter(|it| it.name == name) {
+            let file = self.path.path().join(visit.run_file().unwrap());
+            let mut run = Run::from_json(&fs::read_to_string(&file).unwrap()).unwrap();
+            run.day = vec![event(1), event(2)];
+            run.interruption = Some("the day is over".into());
+            fs::write(file, run.to_json().unwrap()).unwrap();
+        }
     }
 
     fn report(&self, flags: &[&str]) -> (Option<i32>, String) {
@@ -147,7 +175,8 @@ fn one_disturbance_in_one_round_misses_its_target_and_loses_to_the_peer() {
             unmet[0].starts_with(measure) && unmet[0].ends_with("false"),
             "{unmet:?}"
         );
-        assert_eq!(unmet[1..], ["Counts worse than the peer's: false"]);
+        assert_eq!(unmet[1], "Counts worse than the peer's: false");
+        assert_eq!(unmet.len(), 2 + usize::from(measure == "IPIs"));
     }
 }
 
@@ -179,11 +208,11 @@ fn what_is_unknown_meets_no_target() {
         .tour
         .visits
         .push(RoundResult::failed("takt", 6, "stalled"));
-    assert_eq!(folder.unmet().len(), 9);
+    assert_eq!(folder.unmet().len(), 10);
 
     let folder = Folder::won();
     fs::write(folder.path.path().join("takt/round-02.json"), "{").unwrap();
-    assert_eq!(folder.unmet().len(), 9);
+    assert_eq!(folder.unmet().len(), 10);
     assert!(
         folder
             .report(&[])
@@ -199,8 +228,44 @@ fn runs_that_ended_before_any_audit_meet_no_target() {
         visit.looks.audits = 0;
     }
     let unmet = folder.unmet();
-    assert_eq!(unmet.len(), 9);
+    assert_eq!(unmet.len(), 10);
     assert!(unmet.iter().all(|it| it.ends_with("null")), "{unmet:?}");
+}
+
+#[test]
+fn a_day_must_have_no_preemption_and_a_tenth_of_the_peers_gaps() {
+    let mut folder = Folder::won();
+    folder.tour.settings.loads = vec![Load::Day];
+    folder.add_days("peer", 3, 500);
+    folder.add_days("takt", 0, 50);
+    assert_eq!(folder.unmet(), [""; 0]);
+    assert_eq!(
+        folder.json()["systems"][2]["rounds"][0]["day"]["taken_us"],
+        100.0
+    );
+    folder.add_days("takt", 1, 51);
+    let unmet = [
+        "Preemptions in a day: false",
+        "Time taken in a day, takt to peer: false",
+        "Longest gap, takt to peer: false",
+    ];
+    assert_eq!(folder.unmet(), unmet);
+}
+
+#[test]
+fn a_bus_must_beat_the_peers_and_poll_without_exits() {
+    let mut folder = Folder::won();
+    folder.tour.settings.bus = true;
+    assert_eq!(folder.unmet(), [""; 0]);
+    (1..=3).for_each(|round| folder.add("takt", round, 16, 0));
+    for events in folder.tour.visits.iter_mut().flat_map(|it| &mut it.events) {
+        events.polling_exits = Some(4);
+    }
+    let unmet = [
+        "Exits of the polling vCPU a second: false",
+        "p99 of the round trip, takt to peer: false",
+    ];
+    assert_eq!(folder.unmet(), unmet);
 }
 
 #[test]
@@ -227,10 +292,7 @@ fn a_stored_tour_of_version_1_opens_whole() {
     let text = include_str!("../fixtures/tour-v1.json");
     let tour: Tour = versioned::from_json(text).unwrap();
     let as_value = |text: &str| serde_json::from_str::<Value>(text).unwrap();
-    assert_eq!(
-        as_value(&versioned::to_json(&tour).unwrap()),
-        as_value(text)
-    );
+    assert_eq!(as_value(&tour.to_json().unwrap()), as_value(text));
     assert_eq!(tour.visits[1].counts.unwrap().ipis, Some(9));
 }
 

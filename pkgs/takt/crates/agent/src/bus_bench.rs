@@ -55,7 +55,11 @@ pub(crate) fn serve(
         let tid = rustix::thread::gettid().as_raw_nonzero().get().try_into()?;
         sched::set_cpus(machine, tid, &[vcpu].into_iter().collect())?;
         mlockall(MlockAllFlags::CURRENT).context("cannot lock the agent's memory")?;
-        sched::set_policy(machine, tid, Policy::Fifo(method.priority))?;
+        // At a real-time priority, a thread that never sleeps would starve the kernel's.
+        let polls = method.priority == 0;
+        if !polls {
+            sched::set_policy(machine, tid, Policy::Fifo(method.priority))?;
+        }
         // The receiver never waits on the queue, so a sender makes no system call.
         let report = |event| {
             events
@@ -63,7 +67,9 @@ pub(crate) fn serve(
                 .context("the guest is too busy to report")
         };
         let period = Duration::from_micros(method.period_us.into());
-        Cycle::new(&socket, source, report)?.run(period, method.cycles(), || {
+        let mut cycle = Cycle::new(&socket, source, report)?;
+        cycle.polls = polls;
+        cycle.run(period, method.cycles(), || {
             is_stopped.load(Ordering::Relaxed)
         })
     };

@@ -7,6 +7,7 @@ mod core_dump;
 pub mod ethercat;
 pub mod heartbeat;
 pub mod job;
+mod load;
 pub mod protocol;
 pub mod server;
 pub mod status;

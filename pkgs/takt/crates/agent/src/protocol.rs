@@ -39,6 +39,8 @@ pub enum Request {
         port: u8,
         vcpu: u32,
     },
+    /// Keeps the guest busy until the host hangs up. Answered with `Loading`.
+    Load {},
     /// Answered with the newest one's name and size, and then its data.
     CoreDump {},
     /// Samples until one is late. The talk goes on in `trace::protocol`.
@@ -72,6 +74,7 @@ pub enum Reply {
         is_up: bool,
     },
     Bus(Batch),
+    Loading,
     CoreDump {
         name: String,
         size_bytes: u64,
@@ -123,7 +126,8 @@ pub fn validate_pace(method: &Method) -> Result<()> {
         method.period_us
     );
     ensure!(
-        (1..=99).contains(&method.priority) || (method.tool, method.priority) == (Tool::Oslat, 0),
+        (1..=99).contains(&method.priority)
+            || method.priority == 0 && matches!(method.tool, Tool::Oslat | Tool::Ethercat),
         "the priority must be from 1 to 99, not {}",
         method.priority
     );

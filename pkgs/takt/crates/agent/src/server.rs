@@ -82,6 +82,7 @@ impl Agent {
                 wire.send(&Reply::Status(status::gather(&self.machine)))
             }
             Request::CoreDump {} => crate::core_dump::send_newest(&self.machine, wire),
+            Request::Load {} => crate::load::serve(wire),
             Request::Trace { watch } => {
                 let _turn = self.take_turn()?;
                 crate::trace::in_guest::serve(&self.machine, wire, &watch)

@@ -41,6 +41,8 @@ pub struct SelfTuning {
     pub idle_polls: Option<bool>,
     pub online_vcpus: Option<String>,
     pub isolated_vcpus: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tickless_vcpus: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -110,6 +112,7 @@ impl GuestStatus {
                 idle_polls: command_line.map(|line| has_word(line, "idle=poll")),
                 online_vcpus,
                 isolated_vcpus,
+                tickless_vcpus: read("/sys/devices/system/cpu/nohz_full"),
             }),
             ..Self::default()
         }

@@ -32,6 +32,9 @@ pub struct Guest {
     pub idle: Option<Idle>,
     #[serde(default)]
     pub isolated_vcpus: Option<CpuSet>,
+    /// Its isolated vCPUs have no tick, and its cycle spins there.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub polling: bool,
     pub memory_mib: u64,
     #[serde(default = "gib_page_kib")]
     pub page_kib: u64,

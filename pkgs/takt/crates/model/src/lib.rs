@@ -2,6 +2,7 @@
 
 pub mod bus;
 pub mod cpu_set;
+pub mod day;
 pub mod diff;
 pub mod exchanges;
 pub mod finding;

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::bus::BusRun;
 use crate::cpu_set::CpuSet;
+use crate::day::EventRecord;
 use crate::exchanges::RoundTrips;
 use crate::finding::Finding;
 use crate::versioned::{self, Versioned};
@@ -33,7 +34,7 @@ pub struct Run {
     pub max_latency_us: f64,
     /// The shortest run that was to pass.
     pub min_duration_s: Option<f64>,
-    /// The loads on the housekeeping CPUs; empty for an idle host.
+    /// Empty for an idle machine.
     pub loads: Vec<String>,
     /// The host was itself a virtual machine.
     pub emulated: bool,
@@ -52,22 +53,31 @@ pub struct Run {
     pub exchanges: Option<RoundTrips>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub bus: Option<BusRun>,
+    /// Under the load `day`. An older takt skips this key and the next, so they need no new version.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub day: Vec<EventRecord>,
+    #[serde(default, skip_serializing_if = "Stalls::is_unknown")]
+    pub stalls: Stalls,
+}
+
+/// How often the hardware held the processor up during the run. Only Intel's processors count it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stalls {
+    pub smis: Option<u64>,
+    /// For heat, on the measured cores or their packages.
+    pub throttlings: Option<u64>,
+}
+
+impl Stalls {
+    pub fn is_unknown(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 impl Versioned for Run {
     const FORMAT: &'static str = "takt-run";
     const VERSION: u64 = 4;
     const OLDEST_VERSION: u64 = 1;
-}
-
-/// A run that needs nothing of a later version.
-#[derive(Serialize)]
-#[serde(transparent)]
-struct AsVersion<'a, const NUMBER: u64>(&'a Run);
-
-impl<const NUMBER: u64> Versioned for AsVersion<'_, NUMBER> {
-    const FORMAT: &'static str = Run::FORMAT;
-    const VERSION: u64 = NUMBER;
 }
 
 impl Run {
@@ -94,8 +104,8 @@ impl Run {
     /// back to can open the run that failed.
     pub fn to_json(&self) -> Result<String> {
         match (&self.bus, &self.exchanges, self.method.output) {
-            (None, None, None) => versioned::to_json(&AsVersion::<2>(self)),
-            (None, ..) => versioned::to_json(&AsVersion::<3>(self)),
+            (None, None, None) => versioned::to_older_json(self, 2),
+            (None, ..) => versioned::to_older_json(self, 3),
             _ => versioned::to_json(self),
         }
     }
@@ -209,7 +219,7 @@ pub struct Method {
     pub duration_s: u32,
     /// oslat polls, and ignores it.
     pub period_us: u32,
-    /// 0 is the normal policy, which only oslat takes.
+    /// 0 is the normal policy. Only oslat and the bus take it, and the bus then polls.
     pub priority: u8,
     /// For cyclictest and `latency`. `None` in an ordinary run, which an older agent can then take.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -270,6 +280,7 @@ impl fmt::Display for Method {
         write!(out, "{}, ", self.tool.name())?;
         match self.tool {
             Tool::Oslat => write!(out, "polling")?,
+            _ if self.priority == 0 => write!(out, "polling, every {} µs", self.period_us)?,
             _ => write!(out, "every {} µs", self.period_us)?,
         }
         match self.priority {

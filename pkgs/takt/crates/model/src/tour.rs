@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::load::Load;
-use crate::versioned::Versioned;
+use crate::versioned::{self, Versioned};
 
 /// The name of the full system's visits.
 pub const FULL_SYSTEM: &str = "takt";
@@ -29,7 +29,8 @@ pub struct Tour {
 
 impl Versioned for Tour {
     const FORMAT: &'static str = "takt-tour";
-    const VERSION: u64 = 1;
+    const VERSION: u64 = 2;
+    const OLDEST_VERSION: u64 = 1;
 }
 
 /// What is the same in every visit.
@@ -41,6 +42,27 @@ pub struct Settings {
     pub loads: Vec<Load>,
     /// For the guest to answer in.
     pub patience_s: u32,
+    /// The bus' round trip is measured, in place of the timer.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub bus: bool,
+}
+
+/// What a tour asks, and so which targets it has.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Question {
+    SteadyLoad,
+    Day,
+    Bus,
+}
+
+impl Settings {
+    pub fn question(&self) -> Question {
+        match (self.loads.contains(&Load::Day), self.bus) {
+            (true, _) => Question::Day,
+            (_, true) => Question::Bus,
+            _ => Question::SteadyLoad,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -90,6 +112,9 @@ pub struct Events {
     pub kvm_exits: Option<u64>,
     /// The timer interrupts that the guest took: the tool's, and its kernel's tick.
     pub guest_timers: Option<u64>,
+    /// Of the last vCPU, if the bus was polled there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub polling_exits: Option<u64>,
 }
 
 impl Tour {
@@ -100,6 +125,15 @@ impl Tour {
             stops_done: 0,
             is_measuring: false,
             visits: Vec::new(),
+        }
+    }
+
+    /// In the oldest version that holds it, for the takt of an older system.
+    pub fn to_json(&self) -> Result<String> {
+        let Settings { bus, loads, .. } = &self.settings;
+        match !bus && loads.iter().all(|it| Load::ALL.contains(it)) {
+            true => versioned::to_older_json(self, 1),
+            false => versioned::to_json(self),
         }
     }
 

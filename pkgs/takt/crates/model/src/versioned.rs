@@ -15,6 +15,11 @@ pub trait Versioned {
 }
 
 pub fn to_json<T: Versioned + Serialize>(body: &T) -> Result<String> {
+    to_older_json(body, T::VERSION)
+}
+
+/// For a body that needs nothing of the later versions.
+pub fn to_older_json<T: Versioned + Serialize>(body: &T, version: u64) -> Result<String> {
     #[derive(Serialize)]
     struct Envelope<'a, T> {
         format: &'static str,
@@ -24,7 +29,7 @@ pub fn to_json<T: Versioned + Serialize>(body: &T) -> Result<String> {
     }
     let envelope = Envelope {
         format: T::FORMAT,
-        version: T::VERSION,
+        version,
         body,
     };
     Ok(serde_json::to_string_pretty(&envelope)? + "\n")

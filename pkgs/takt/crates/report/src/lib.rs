@@ -3,6 +3,7 @@
 pub mod bus;
 mod chart;
 pub mod compare;
+mod day;
 mod exchanges;
 pub mod figures;
 pub mod html;
@@ -16,8 +17,9 @@ pub mod tour;
 use anyhow::{Result, bail, ensure};
 use serde::Serialize;
 use sha2::{Digest, Sha256};
+use takt_model::day::EventRecord;
 use takt_model::measurement::{Histogram, Measurement, Statistics, TIMER_GRAVITY, Thread};
-use takt_model::run::{Disturbances, Method, Run, Tool};
+use takt_model::run::{Disturbances, Method, Run, Stalls, Tool};
 use takt_model::text::{EMULATED, printable};
 use takt_model::verdict::judge;
 use takt_model::versioned::Versioned;
@@ -109,6 +111,10 @@ pub struct Setting {
     pub interruption: Option<String>,
     pub plan_sha256: String,
     pub vcpus: Vec<Vcpu>,
+    #[serde(flatten)]
+    pub stalls: Stalls,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub day: Vec<EventRecord>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -166,6 +172,8 @@ impl Report {
                 interruption: run.interruption.as_deref().map(printable),
                 plan_sha256: printable(&run.environment.plan_sha256),
                 vcpus,
+                stalls: run.stalls,
+                day: day::printable_copy(&run.day),
             }),
             ..Report::of_measurement(measurement, criteria)
         }

@@ -1,5 +1,6 @@
 //! Holds a stored run's raw output against its method and against what the host saw.
 
+use takt_model::day;
 use takt_model::measurement::Measurement;
 use takt_model::run::{Method, Run, Tool, VcpuRun};
 
@@ -117,6 +118,12 @@ pub(crate) fn host_doubts(run: &Run, accept_emulated: bool) -> Vec<Doubt> {
         // A paused guest's clock stands still, so its tool sees nothing.
         doubts.push(Doubt::Record(format!(
             "by the host's clock {duration_s} s took {elapsed_s:.1} s; was the guest paused?"
+        )));
+    }
+    if let unplayed @ [_, ..] = &day::unplayed(&run.day)[..] {
+        doubts.push(Doubt::Machine(format!(
+            "it was too short for the whole day, and lacks {}",
+            excerpt(&unplayed.join(", "))
         )));
     }
     if run.findings.is_empty() {

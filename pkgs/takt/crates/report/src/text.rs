@@ -5,7 +5,7 @@ use std::fmt::{Display, Formatter, Result};
 use crate::bus::Bus;
 use crate::figures::{duration, grouped, latency, number, stated, wrap};
 use crate::table::Table;
-use crate::{EMULATED, Report, Setting, chart};
+use crate::{EMULATED, Report, Setting, chart, day};
 
 impl Display for Report {
     fn fmt(&self, out: &mut Formatter) -> Result {
@@ -21,6 +21,9 @@ impl Display for Report {
         }
         if let Some(setting) = self.setting.as_ref().filter(|it| !it.vcpus.is_empty()) {
             write!(out, "\n{}", setting.disturbances())?;
+            if !setting.day.is_empty() {
+                write!(out, "\n{}", day::table(&setting.day))?;
+            }
         }
         if !self.notes.is_empty() {
             writeln!(out)?;
@@ -106,12 +109,21 @@ impl Setting {
         }
         field(out, "Started", &self.started_at)?;
         field(out, "Method", &self.method.to_string())?;
-        field(
-            out,
-            "Host load",
-            if loads.is_empty() { "none" } else { &loads },
-        )?;
+        field(out, "Load", if loads.is_empty() { "none" } else { &loads })?;
+        if !self.stalls.is_unknown() {
+            for (name, count) in self.stalls() {
+                field(out, name, &count)?;
+            }
+        }
         writeln!(out)
+    }
+
+    pub(super) fn stalls(&self) -> [(&'static str, String); 2] {
+        let counted = |count: Option<u64>| count.map_or("not counted".into(), grouped);
+        [
+            ("SMIs", counted(self.stalls.smis)),
+            ("Throttlings", counted(self.stalls.throttlings)),
+        ]
     }
 
     /// What the host did to each measured CPU.

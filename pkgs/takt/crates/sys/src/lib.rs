@@ -12,6 +12,7 @@ pub mod history;
 pub mod identity;
 pub mod irqs;
 pub mod kill_with_parent;
+pub mod kvm;
 mod machine;
 pub mod meminfo;
 pub mod network;

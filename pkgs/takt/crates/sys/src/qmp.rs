@@ -24,6 +24,8 @@ pub struct Qmp {
 pub struct Vcpu {
     pub cpu_index: usize,
     pub thread_id: u32,
+    #[serde(default)]
+    qom_path: String,
 }
 
 impl Qmp {
@@ -89,5 +91,18 @@ impl Qmp {
         let mut vcpus: Vec<Vcpu> = serde_json::from_value(self.execute("query-cpus-fast")?)?;
         vcpus.sort_by_key(|vcpu| vcpu.cpu_index);
         Ok(vcpus)
+    }
+
+    /// How often each vCPU has left its guest, in the same order.
+    pub fn exits(&mut self) -> Result<Vec<u64>> {
+        let wanted =
+            json!({"target": "vcpu", "providers": [{"provider": "kvm", "names": ["exits"]}]});
+        let all = self.execute_with("query-stats", wanted)?;
+        let exits_of = |vcpu: &Vcpu| {
+            let own = (all.as_array()?.iter()).find(|it| it["qom-path"] == *vcpu.qom_path)?;
+            own["stats"][0]["value"].as_u64()
+        };
+        let each: Option<_> = self.vcpus()?.iter().map(exits_of).collect();
+        each.context("QEMU does not count exits")
     }
 }

@@ -5,6 +5,7 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 
 use anyhow::{Context, Result};
+use takt_model::plan::{Plan, Vendor};
 
 use crate::Machine;
 
@@ -28,6 +29,13 @@ impl SmiCounter {
         // The upper half is reserved.
         Ok(u64::from_le_bytes(register) as u32)
     }
+}
+
+/// An SMI stops all CPUs, so a housekeeping CPU's count will do. `None` on AMD.
+pub fn count(machine: &Machine, plan: &Plan) -> Result<Option<u32>> {
+    let cpu = (plan.boot.housekeeping_cpus.first()).context("no housekeeping CPU")?;
+    let read = || SmiCounter::open(machine, cpu)?.read();
+    (plan.boot.vendor == Vendor::Intel).then(read).transpose()
 }
 
 #[cfg(test)]

@@ -51,6 +51,8 @@ struct Pending {
 }
 
 pub struct Cycle<'a, Report> {
+    /// Whether it spins on the clock and the socket, and so sets no timer.
+    pub polls: bool,
     socket: &'a Socket,
     frame: [u8; FRAME_BYTES],
     /// By a datagram's index. A frame that is still out when its index is needed again is lost.
@@ -69,6 +71,7 @@ impl<'a, Report: FnMut(Event) -> Result<()>> Cycle<'a, Report> {
         frame[AT_TYPE..AT_INDEX].copy_from_slice(&HEAD);
         frame[AT_REGISTER..][..4].copy_from_slice(&REGISTER_AND_LENGTH);
         Ok(Self {
+            polls: false,
             socket,
             frame,
             pending: [None; 256],
@@ -118,14 +121,16 @@ impl<'a, Report: FnMut(Event) -> Result<()>> Cycle<'a, Report> {
 
     /// Waits for one frame, and returns whether there is time for another.
     fn receive(&mut self, until: Instant) -> Result<bool> {
-        let timeout = until.saturating_duration_since(Instant::now()).try_into()?;
-        match poll(
-            &mut [PollFd::new(self.socket, PollFlags::IN)],
-            Some(&timeout),
-        ) {
-            Ok(0) => return Ok(false),
-            Ok(_) | Err(Errno::INTR) => {}
-            Err(error) => return Err(error.into()),
+        if !self.polls {
+            let timeout = until.saturating_duration_since(Instant::now()).try_into()?;
+            match poll(
+                &mut [PollFd::new(self.socket, PollFlags::IN)],
+                Some(&timeout),
+            ) {
+                Ok(0) => return Ok(false),
+                Ok(_) | Err(Errno::INTR) => {}
+                Err(error) => return Err(error.into()),
+            }
         }
         let mut frame = [0; FRAME_BYTES];
         let outcome = self.socket.read(&mut frame);

@@ -8,7 +8,7 @@ use crate::bus::Bus;
 use crate::compare::Comparison;
 use crate::figures::{duration, excerpt, grouped, latency, number, stated};
 use crate::table::{Table, Tone};
-use crate::{Report, Source};
+use crate::{Report, Source, day};
 
 /// A damaged log can name any number of threads.
 const MAX_THREAD_ROWS: usize = 1024;
@@ -157,6 +157,7 @@ pub(super) fn statistics(report: &Report, run: Option<&Run>) -> Vec<Table> {
             .map(|setting| setting.disturbances()),
     );
     tables.extend(run.map(interrupts));
+    tables.extend(run.map(|run| day::table(&run.day)));
     tables
 }
 
@@ -284,7 +285,8 @@ pub(super) fn configuration(report: &Report, source: &Source, run: Option<&Run>)
         table.add(["Preset", preset]);
     }
     table.add(["Time by the host's clock", &duration(run.elapsed_s.round())]);
-    for (name, value) in run.environment.facts() {
+    let stalls = report.setting.iter().flat_map(|it| it.stalls());
+    for (name, value) in stalls.chain(run.environment.facts()) {
         table.add([name, &value]);
     }
     for vcpu in run.vcpus.iter().filter(|vcpu| !vcpu.command.is_empty()) {

@@ -13,6 +13,7 @@ pub struct Rates {
     pub ipis_per_s: Option<f64>,
     pub host_ticks_per_s: Option<f64>,
     pub exits_per_timer_cycle: Option<f64>,
+    pub polling_exits_per_s: Option<f64>,
 }
 
 impl Rates {
@@ -35,6 +36,7 @@ impl Rates {
             ipis_per_s: per_s(|it| it.ipis),
             host_ticks_per_s: of_events(|it| Some((it.host_ticks?, it.duration_s))),
             exits_per_timer_cycle: of_events(|it| Some((it.kvm_exits?, it.guest_timers? as f64))),
+            polling_exits_per_s: of_events(|it| Some((it.polling_exits?, it.duration_s))),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The systems of a tour side by side: latency as ratios, what disturbed the guest, and the targets.
 
 mod counts;
+mod day;
 mod targets;
 mod text;
 
@@ -17,6 +18,7 @@ use takt_sys::files;
 use crate::compare::{self, Comparison, Repeat, Stage};
 use crate::{Criteria, Purpose, Report, Source};
 use counts::Rates;
+use day::DayCost;
 use targets::Target;
 
 /// From the least tuned. Other names follow in the order in which they were measured.
@@ -75,6 +77,8 @@ pub struct Round {
     pub median_us: Option<f64>,
     pub p99_us: Option<f64>,
     pub max_us: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub day: Option<DayCost>,
 }
 
 /// Of one figure for each round.
@@ -132,6 +136,12 @@ impl System {
         (system, repeats)
     }
 
+    /// Of one figure of a day's cost.
+    fn day(&self, figure: fn(DayCost) -> f64) -> Option<Spread> {
+        let each = self.rounds.iter().map(|it| it.day.map(figure));
+        Spread::of(each.collect::<Option<_>>()?)
+    }
+
     /// Each round is held against the same round, in which the machine was most alike.
     fn ratio_to(&self, others: &[Round], figure: Figure) -> Option<Spread> {
         let ratio = |own: &Round| {
@@ -158,6 +168,7 @@ impl Round {
             median_us: percentile_us(50.0),
             p99_us: percentile_us(99.0),
             max_us: report.max_us,
+            day: (report.setting.as_ref()).and_then(|it| DayCost::of(&it.day)),
         }
     }
 }
@@ -171,7 +182,11 @@ fn read_run(folder: &Path, visit: &RoundResult) -> Result<Repeat> {
     let run = Run::from_json(&text).context("its run is damaged")?;
     let criteria = Criteria::for_run(&run, Purpose::Tour)?;
     let report = Report::of_run(&run, &criteria);
-    let is_whole = run.interruption.is_none() && report.samples > Some(0);
+    let is_whole = report.samples > Some(0)
+        && match &run.day[..] {
+            [] => run.interruption.is_none(),
+            day => takt_model::day::is_whole(day),
+        };
     ensure!(is_whole, "{}", report.reasons.join("; "));
     let source = Source::new(&file.to_string_lossy(), text.as_bytes());
     Ok(Repeat { source, report })
@@ -219,7 +234,7 @@ impl TourResults {
             against: printable(against),
             boots_left: tour.route.len().saturating_sub(tour.stops_done),
             targets: match against {
-                FULL_SYSTEM => targets::of(&systems[reference], &systems),
+                FULL_SYSTEM => targets::of(tour.settings.question(), &systems[reference], &systems),
                 _ => Vec::new(),
             },
             settings: Settings {

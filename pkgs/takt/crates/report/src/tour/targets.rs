@@ -1,10 +1,11 @@
 //! What takt's defaults are held to.
 
 use serde::Serialize;
+use takt_model::tour::Question;
 
-use super::System;
 use super::counts::Rates;
 use super::text::{figure, spread};
+use super::{Figure, Spread, System};
 
 /// Fewer can miss a target, but not meet it.
 const MIN_ROUNDS: usize = 5;
@@ -48,8 +49,8 @@ const COUNTS: [CountTarget; 6] = [
     CountTarget {
         measure: "IPIs a second",
         rate: |it| it.ipis_per_s,
-        target: "under 1",
-        holds: |rate| rate < 1.0,
+        target: "under 0.2",
+        holds: |rate| rate < 0.2,
     },
     CountTarget {
         measure: "KVM exits a timer cycle",
@@ -59,56 +60,122 @@ const COUNTS: [CountTarget; 6] = [
     },
 ];
 
+const POLLING_EXITS: CountTarget = CountTarget {
+    measure: "Exits of the polling vCPU a second",
+    rate: |it| it.polling_exits_per_s,
+    target: "under 1",
+    holds: |rate| rate < 1.0,
+};
+
 /// Two is the least that a cycle takes, and any other exit of the guest would miss exactly that.
 fn to_tenths(exits: f64) -> f64 {
     (exits * 10.0).round()
 }
 
-/// A rival that was not on the route sets no target.
-pub(super) fn of(own: &System, systems: &[System]) -> Vec<Target> {
-    // The targets hold for a machine that is being watched, and a short run can end before that.
-    let was_watched = own.looks.audits > 0 && own.looks.metrics > 0;
-    let is_enough = |rounds: usize| rounds >= MIN_ROUNDS && own.failures.is_empty() && was_watched;
-    let judged = |holds: Option<bool>, rounds| holds.filter(|holds| !holds || is_enough(rounds));
-    let count_target = |it: &CountTarget| Target {
-        measure: it.measure,
-        target: it.target,
-        found: figure((it.rate)(&own.rates)),
-        is_met: judged((it.rate)(&own.rates).map(it.holds), own.rounds.len()),
-    };
-    let p99_target =
-        |measure, target, ratio: Option<super::Spread>, holds: fn(f64) -> bool| Target {
+struct Judge<'a> {
+    own: &'a System,
+    is_complete: bool,
+}
+
+impl Judge<'_> {
+    fn judged(&self, holds: Option<bool>, rounds: usize) -> Option<bool> {
+        holds.filter(|holds| !holds || rounds >= MIN_ROUNDS && self.is_complete)
+    }
+
+    fn count(&self, it: &CountTarget) -> Target {
+        let rate = (it.rate)(&self.own.rates);
+        Target {
+            measure: it.measure,
+            target: it.target,
+            found: figure(rate),
+            is_met: self.judged(rate.map(it.holds), self.own.rounds.len()),
+        }
+    }
+
+    fn spread(
+        &self,
+        [measure, target]: [&'static str; 2],
+        found: Option<Spread>,
+        holds: impl Fn(Spread) -> bool,
+    ) -> Target {
+        Target {
             measure,
             target,
-            found: spread(ratio),
-            is_met: ratio.and_then(|it| judged(Some(holds(it.median)), it.rounds)),
-        };
-    let rival = |name| systems.iter().find(|system| system.name == name);
-
-    let mut targets: Vec<_> = COUNTS.iter().map(count_target).collect();
-    if let Some(untuned) = rival("untuned") {
-        let measure = "p99, untuned to takt";
-        targets.push(p99_target(measure, "6 or more", untuned.p99_ratio, |it| {
-            it >= 6.0
-        }));
+            found: spread(found),
+            is_met: found.and_then(|it| self.judged(Some(holds(it)), it.rounds)),
+        }
     }
-    if let Some(peer) = rival("peer") {
-        let ratio = own.ratio_to(&peer.rounds, |it| it.p99_us);
-        targets.push(p99_target("p99, takt to peer", "1 or less", ratio, |it| {
-            it <= 1.0
-        }));
-        let worse = worse_counts(&own.rates, &peer.rates);
-        let rounds = own.rounds.len().min(peer.rounds.len());
-        targets.push(Target {
-            measure: "Counts worse than the peer's",
-            target: "none",
-            is_met: judged(worse.as_ref().map(Vec::is_empty), rounds),
-            found: match worse {
-                Some(worse) if worse.is_empty() => "none".into(),
-                Some(worse) => worse.join("; "),
-                None => figure(None),
+
+    fn ratio(&self, words: [&'static str; 2], peer: &System, figure: Figure, most: f64) -> Target {
+        let ratio = self.own.ratio_to(&peer.rounds, figure);
+        self.spread(words, ratio, |it| it.median <= most)
+    }
+
+    fn counts_against(&self, peer: &System) -> [Target; 2] {
+        let worse = worse_counts(&self.own.rates, &peer.rates);
+        let ipis = self.own.rates.ipis_per_s.zip(peer.rates.ipis_per_s);
+        let rounds = self.own.rounds.len().min(peer.rounds.len());
+        [
+            Target {
+                measure: "Counts worse than the peer's",
+                target: "none",
+                is_met: self.judged(worse.as_ref().map(Vec::is_empty), rounds),
+                found: match worse {
+                    Some(worse) if worse.is_empty() => "none".into(),
+                    Some(worse) => worse.join("; "),
+                    None => figure(None),
+                },
             },
-        });
+            Target {
+                measure: "The peer's IPIs a second",
+                target: "more than takt's, unless that has none",
+                found: figure(peer.rates.ipis_per_s),
+                is_met: self.judged(ipis.map(|(own, peer)| own < peer || own == 0.0), rounds),
+            },
+        ]
+    }
+}
+
+/// A rival that was not on the route sets no target.
+pub(super) fn of(question: Question, own: &System, systems: &[System]) -> Vec<Target> {
+    // The targets hold for a machine that is being watched, and a short run can end before that.
+    let was_watched = own.looks.audits > 0 && own.looks.metrics > 0 || question == Question::Day;
+    let is_complete = own.failures.is_empty() && was_watched;
+    let judge = Judge { own, is_complete };
+    let rival = |name| systems.iter().find(|system| system.name == name);
+    let mut targets = Vec::new();
+    match question {
+        Question::SteadyLoad => {
+            targets.extend(COUNTS.iter().map(|it| judge.count(it)));
+            if let Some(untuned) = rival("untuned") {
+                let words = ["p99, untuned to takt", "6 or more"];
+                targets.push(judge.spread(words, untuned.p99_ratio, |it| it.median >= 6.0));
+            }
+            if let Some(peer) = rival("peer") {
+                let words = ["p99, takt to peer", "1 or less"];
+                targets.push(judge.ratio(words, peer, |it| it.p99_us, 1.0));
+                targets.extend(judge.counts_against(peer));
+            }
+        }
+        Question::Day => {
+            let (words, found) = (["Preemptions in a day", "0"], own.day(|it| it.preemptions));
+            targets.push(judge.spread(words, found, |it| it.max == 0.0));
+            if let Some(peer) = rival("peer") {
+                let words = ["Time taken in a day, takt to peer", "0.1 or less"];
+                targets.push(judge.ratio(words, peer, |it| Some(it.day?.taken_us), 0.1));
+                let words = ["Longest gap, takt to peer", "0.1 or less"];
+                targets.push(judge.ratio(words, peer, |it| Some(it.day?.longest_gap_us), 0.1));
+            }
+        }
+        Question::Bus => {
+            if own.rates.polling_exits_per_s.is_some() {
+                targets.push(judge.count(&POLLING_EXITS));
+            }
+            if let Some(peer) = rival("peer") {
+                let words = ["p99 of the round trip, takt to peer", "0.8 or less"];
+                targets.push(judge.ratio(words, peer, |it| it.p99_us, 0.8));
+            }
+        }
     }
     targets
 }

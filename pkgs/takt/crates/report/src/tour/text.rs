@@ -2,7 +2,7 @@
 
 use std::fmt::{Display, Formatter, Result};
 
-use super::{Spread, TourResults};
+use super::{DayCost, Spread, System, TourResults};
 use crate::EMULATED;
 use crate::figures::{duration, wrap};
 use crate::table::{Table, Tone};
@@ -35,9 +35,10 @@ impl TourResults {
         let looks = reference.map(|it| it.looks).unwrap_or_default();
         let loads: Vec<_> = it.loads.iter().map(|load| load.name()).collect();
         format!(
-            "Guest {}, every {} µs for {} a round. Load: {}. \
+            "Guest {}{}, every {} µs for {} a round. Load: {}. \
              Passes beside {}'s rounds: {} of the audit, {} of the metrics.",
             it.guest,
+            if it.bus { "'s bus" } else { "" },
             it.period_us,
             duration(it.duration_s.into()),
             loads.join(", "),
@@ -58,6 +59,10 @@ impl TourResults {
             (
                 "On the guest's CPUs, a second; exits for each timer interrupt of the guest".into(),
                 self.counts(),
+            ),
+            (
+                "What one day cost the guest: the median round, and the range".into(),
+                self.days(),
             ),
             ("Targets".into(), self.target_table()),
         ];
@@ -101,6 +106,29 @@ impl TourResults {
                 it.exits_per_timer_cycle,
             ];
             table.add([system.name.clone()].into_iter().chain(rates.map(figure)));
+        }
+        table
+    }
+
+    fn days(&self) -> Table {
+        let columns = [
+            "System",
+            "Preemptions",
+            "Interrupts",
+            "Taken, µs",
+            "Longest gap, µs",
+        ];
+        let figures: [fn(DayCost) -> f64; 4] = [
+            |it| it.preemptions,
+            |it| it.interrupts,
+            |it| it.taken_us,
+            |it| it.longest_gap_us,
+        ];
+        let mut table = Table::of_figures("days", &columns);
+        let has_days = |it: &&System| it.rounds.iter().any(|it| it.day.is_some());
+        for system in self.systems.iter().filter(has_days) {
+            let cells = figures.map(|figure| spread(system.day(figure)));
+            table.add([system.name.clone()].into_iter().chain(cells));
         }
         table
     }

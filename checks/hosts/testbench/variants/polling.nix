@@ -1,0 +1,28 @@
+# The EtherCAT example polls on vCPU 1, on a host with the services of a plant's day.
+{ lib, ... }:
+
+{
+  imports = [
+    ../../../../guests/blink
+    ../../../../modules/appliance.nix
+  ];
+
+  takt.machine.cpus = lib.mkForce "0-2";
+  takt.guests.plc = {
+    cpus = lib.mkForce "1-2";
+    polling = true;
+    # A second spinning vCPU would leave the emulator and the slaves no time.
+    idle = "halt";
+    ethercat = {
+      slaves = 3;
+      cycleUs = 20000;
+    };
+    config.services.takt-blink = {
+      cycleUs = 100000;
+      output = {
+        vendorId = "0x74616b74";
+        productCode = "0x1";
+      };
+    };
+  };
+}
