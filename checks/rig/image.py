@@ -23,6 +23,7 @@ EARLY_MODULES = [
     "crc32c_generic",
 ]
 LATE_MODULES = ["kvm_amd", "vhost_net", "vhost_vsock", "vfio_pci", "e1000e", "vfat"]
+LATE_MODULES += ["nf_tables", "sd_mod", "uas"]
 # Nothing in the scenarios needs these, and each costs seconds of every emulated boot.
 MASKED_UNITS = (debian.FILES / "masked-units").read_text().split()
 GENERATORS = "/usr/lib/systemd/system-generators"
@@ -54,6 +55,7 @@ def glue(takt: Path) -> Tree:
     for folder in GENERATED_FOLDERS:
         tree.add_link(f"/etc/{folder}", f"/run/current-system/etc/{folder}")
     tree.add_file("/usr/lib/sysusers.d/microvm.conf", "u microvm -:kvm\n")
+    tree.add_link("/usr/bin/nft", "../sbin/nft")
     tree.add_file("/etc/hostname", "testbench\n")
     return tree
 

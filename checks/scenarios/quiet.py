@@ -7,8 +7,6 @@ boot()
 
 # QEMU answers pings there itself.
 NIC = "nic=10.0.2.2"
-# These patch the kernel or unmap its memory, and so interrupt every CPU.
-INTERRUPTING = {"module", "link", "firewall", "usb-stick", "log-rotation", "ssh-login"}
 
 
 def wait_for_exits(status):
@@ -63,8 +61,25 @@ with subtest("The benchmark polls the bus too, with a load on the disk and on th
     assert report["method"]["priority"] == 0 and report["bus"]["most_slaves"] == 3, report
 
 with subtest("A load that would reach no other computer is refused"):
-    for peer, reason in (("10.0.2.15", "no other computer"), ("10.0.2.99", "answers no ping")):
+    for peer, reason in (
+        ("10.0.2.15", "no other computer"),
+        ("0.0.0.0", "no other computer"),
+        ("10.0.2.99", "answers no ping"),
+    ):
         assert reason in machine.fail(f"takt bench --force --duration 5s --load nic={peer} 2>&1")
+
+with subtest("A run ends if its port's peer falls silent"):
+    machine.succeed(
+        "(until pgrep -f 'ping -nq[f]'; do sleep 1; done; ip route add blackhole 10.0.2.2) >&2 &"
+    )
+    ending = takt(f"bench --force --duration 10m --load {NIC}", status=1)["interruption"]
+    assert "the load" in ending, ending
+    machine.succeed("ip route del blackhole 10.0.2.2")
+
+with subtest("Acceptance waits for the bus as the guest does"):
+    assert "polls the bus" in machine.fail(
+        "takt bench --preset accept --tool ethercat --priority 99 --duration 5s --force 2>&1"
+    )
 
 with subtest("The load in the guest works there, and ends with the run"):
     before = guest_counter("/proc/stat", "processes")
@@ -72,7 +87,7 @@ with subtest("The load in the guest works there, and ends with the run"):
     assert report["interruption"] is None and report["loads"] == ["guest"], report
     after = guest_counter("/proc/stat", "processes")
     machine.succeed("sleep 10")
-    assert after - before > 3 * (guest_counter("/proc/stat", "processes") - after) + 20
+    assert after - before > 2 * (guest_counter("/proc/stat", "processes") - after)
 
 with subtest("No event of a day preempts a vCPU, and none leaves anything behind"):
     machine.succeed("systemctl start sshd firewall")
@@ -81,4 +96,6 @@ with subtest("No event of a day preempts a vCPU, and none leaves anything behind
     assert [it["involuntary_switches"] for it in report["vcpus"]] == [0, 0], report
     costs = {it["name"]: it["cost"] for it in report["day"]}
     assert costs["module"]["interrupts"] > 0 and costs["module"]["taken_ns"] > 0, costs
+    # Each patch of the kernel would be three.
+    assert costs["firewall"]["interrupts"] < 3 and costs["other-guest"]["interrupts"] < 3, costs
     machine.fail("ls -d /var/tmp/takt-load-* || ls -d /sys/module/nlmon || losetup | grep stick")

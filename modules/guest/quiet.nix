@@ -9,9 +9,14 @@ let
   ];
 in
 {
-  # systemd would animate a held control service on the serial console for the whole
-  # trial, and each character there is an exit to QEMU.
-  boot.kernelParams = lib.mkBefore [ "systemd.show_status=error" ];
+  boot.kernelParams = lib.mkBefore [
+    # systemd would animate a held control service on the serial console for the whole
+    # trial, and each character there is an exit to QEMU.
+    "systemd.show_status=error"
+    # The chipset's watchdog looks as if it ran, so Linux would feed it every 15 s, with such an
+    # exit. QEMU starts it only when it is first fed.
+    "watchdog.handle_boot_enabled=0"
+  ];
 
   # systemd-tmpfiles-clean.timer stays, because /tmp is in memory.
   services = {

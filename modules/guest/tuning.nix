@@ -30,8 +30,8 @@ in
         "nohz_full=${cpuList.formatForKernel isolatedVcpus}"
         "rcu_nocbs=${cpuList.formatForKernel isolatedVcpus}"
         "rcutree.nohz_full_patience_delay=1000"
-        # Each of these has a timer or a thread that visits every vCPU.
         "kfence.sample_interval=0"
+        # Each of these two has a timer on every vCPU.
         "mce=ignore_ce"
         "nowatchdog"
       ]

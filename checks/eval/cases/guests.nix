@@ -448,6 +448,7 @@ in
     };
 
     polling = {
+      warns = [ "takt.guests.plc.polling = true is judged by no trial" ];
       module = plc {
         flavor = "mercury";
         cpus = "3-5";

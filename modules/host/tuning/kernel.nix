@@ -42,7 +42,15 @@ in
         "kvm-${cfg.machine.vendor}"
       ]
       # For the SMI counter. Loading it later would interrupt the guests.
-      ++ lib.optional (cfg.machine.vendor == "intel") "msr";
+      ++ lib.optional (cfg.machine.vendor == "intel") "msr"
+      ++ lib.optionals cfg.tuning.preloadUsbStorage [
+        "nls_cp437"
+        "nls_iso8859-1"
+        "sd_mod"
+        "uas"
+        "usb_storage"
+        "vfat"
+      ];
     };
   };
 }

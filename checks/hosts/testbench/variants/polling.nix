@@ -16,6 +16,7 @@
     ethercat = {
       slaves = 3;
       cycleUs = 20000;
+      maxRoundTripUs = 20000;
     };
     config.services.takt-blink = {
       cycleUs = 100000;

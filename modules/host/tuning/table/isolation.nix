@@ -96,7 +96,7 @@
     default = true;
     stage = "kernel";
     sets = "systemd's `DefaultIPAccounting=no`";
-    effect = "A unit's start loads no BPF programs that count its packets. The kernel interrupts every CPU when it needs more room for such programs.";
+    effect = "A unit's start loads no BPF programs that count its packets. The kernel interrupts every CPU when it needs more room for such programs, which is rare.";
     cost = "`systemctl status` shows a unit's traffic only if the unit sets `IPAccounting=`.";
     readBack = "None";
   };
@@ -134,6 +134,23 @@
     effect = "The kernel does not interrupt every CPU to patch itself whenever a program, such as an NTP client, asks for packet time stamps.";
     cost = "The host reads its clock for each packet.";
     findings = [ "upkeep.timestamps" ];
+  };
+  holdFirewallHooks = {
+    default = true;
+    stage = "host";
+    isLive = true;
+    sets = "Empty chains in a network namespace of their own, if the firewall is on";
+    effect = "The kernel does not interrupt every CPU to patch itself when a reload of the firewall takes a hook's last chain away.";
+    cost = "Each packet of the host passes a few more tests.";
+    readBack = "None";
+  };
+  preloadUsbStorage = {
+    default = true;
+    stage = "kernel";
+    sets = "The modules for a USB stick with FAT, loaded at boot";
+    effect = "Plugging a stick in loads no module. Each module that loads interrupts every CPU several times.";
+    cost = "A little memory.";
+    readBack = "None";
   };
   disableSmt = {
     default = false;

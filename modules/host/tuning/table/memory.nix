@@ -36,7 +36,7 @@ in
     stage = "kernel";
     parameters = _: [ "kfence.sample_interval=0" ];
     sets = "`kfence.sample_interval=0`";
-    effect = "The kernel does not guard one of its allocations every 100 ms. The CPU that makes that allocation also runs a thread for it, even if it is isolated.";
+    effect = "The kernel does not guard one of its allocations every 100 ms. Whichever thread makes that allocation, a vCPU's too, has to record its stack and change page tables.";
     cost = "Fewer of the kernel's own memory errors are reported.";
   };
   bypassIommuForHost = {

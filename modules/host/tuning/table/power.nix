@@ -29,7 +29,7 @@ in
     stage = "untuned";
     parameters = _: [ "tsc=reliable" ];
     sets = "`tsc=reliable`";
-    effect = "The kernel also skips its check at boot that the CPUs' counters agree. Only this stops the timer that, on a processor with `tsc_adjust`, interrupts one CPU after the other every ten minutes, isolated or not. A trial is too short to meet it. Set it on an AMD processor that has `tsc_adjust` in `lscpu`.";
+    effect = "The kernel also skips its check at boot that the CPUs' counters agree. Only this stops the timer that, on a processor with `tsc_adjust`, interrupts one CPU after the other every ten minutes, isolated or not. A trial is too short to meet it. On AMD, set it if the audit remarks on `clock.tsc-timer`.";
     cost = "It hides counters that disagree. With `tsc_adjust`, the kernel still aligns the offsets that the firmware gave them.";
     findings = [ "clock.source" ];
   };

@@ -50,7 +50,18 @@ pub(crate) fn observe(machine: &Machine, plan: &Plan) -> Vec<Finding> {
     }
     findings.extend(frequency::turbo_without_a_driver(machine, plan));
     findings.extend(watch_loop::observe(machine, plan));
+    findings.extend(tsc_timer(machine, plan));
     findings
+}
+
+/// A remark and no failure, since only the user can say whether the counters may be trusted.
+fn tsc_timer(machine: &Machine, plan: &Plan) -> Option<Finding> {
+    let is_stopped = (plan.boot.kernel_parameters.iter()).any(|it| it == "tsc=reliable");
+    let found = "a timer interrupts one CPU after the other every ten minutes; \
+        takt.tuning.trustTsc stops it";
+    let check = Check::new("clock.tsc-timer", "none", "");
+    (!is_stopped && cpuinfo::has_flag(machine, "tsc_adjust").ok()?)
+        .then(|| check.answer(Ok(Answer::NotApplicable(found.into()))))
 }
 
 /// Whether this is the declared PC, whichever system is booted on it.

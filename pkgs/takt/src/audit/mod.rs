@@ -58,7 +58,11 @@ impl Audit {
         name: &str,
         status: &GuestStatus,
     ) -> Result<Vec<Finding>> {
-        let mut findings = Self::within(machine, plan, Scope::quiet(machine, plan, false)).findings;
+        // Counting exits takes seconds, and this guest's cycle has not begun.
+        let mut unpolled = plan.clone();
+        (unpolled.guests.values_mut()).for_each(|it| it.polling = false);
+        let scope = Scope::quiet(machine, plan, false);
+        let mut findings = Self::within(machine, &unpolled, scope).findings;
         let own = format!("guest.{name}.");
         findings.retain(|it| {
             !disks::is_own(it) && (it.id.starts_with(&own) || !it.id.starts_with("guest."))

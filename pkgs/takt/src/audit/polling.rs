@@ -25,23 +25,20 @@ pub(super) fn observe(machine: &Machine, name: &str, guest: &Guest, qemu_pid: u3
         let exits = machine.ask(&format!("how often {name} exits"), || fewest_exits(guest))?;
         Ok(Answer::of(exits == 0, format!("{exits} in a second")))
     };
-    let remedy = "Wait with takt_wait_until, in the only thread on an isolated vCPU, and make no \
+    let remedy = "Wait with takt_wait_until, in the only thread on the guest's last vCPU, and make no \
         call there that sleeps. 'takt exits' shows the reasons.";
     check_with_remedy(name, "exits", "a second without one", remedy).answer(answer())
 }
 
-/// Of the quietest isolated vCPU, since a program need not use them all.
+/// Of the last vCPU, where the cycle belongs. Another may have none because it is unused.
 fn fewest_exits(guest: &Guest) -> Result<u64> {
-    let mut qmp = Qmp::greet(Qmp::dial(&guest.qmp_socket)?)?;
-    let (mut before, mut fewest) = (qmp.exits()?, u64::MAX);
+    let mut qmp = Qmp::greet_within(Qmp::dial(&guest.qmp_socket)?, Duration::from_secs(10))?;
+    let mut exits = || qmp.exits()?.pop().context("QEMU has no vCPU");
+    let (mut before, mut fewest) = (exits()?, u64::MAX);
     for _ in 0..SECONDS {
         sleep(Duration::from_secs(1));
-        let now = qmp.exits()?;
-        for vcpu in guest.isolated_vcpus.iter().flat_map(|it| it.iter()) {
-            let both = now.get(vcpu as usize).zip(before.get(vcpu as usize));
-            let (now, before) = both.context("QEMU lacks a vCPU")?;
-            fewest = fewest.min(now.wrapping_sub(*before));
-        }
+        let now = exits()?;
+        fewest = fewest.min(now.wrapping_sub(before));
         if fewest == 0 {
             break;
         }

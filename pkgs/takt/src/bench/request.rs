@@ -196,6 +196,9 @@ impl Request {
         is_due.then(|| Self {
             tool: Some(Tool::Ethercat),
             period_us: None,
+            priority: self
+                .priority
+                .filter(|_| target.guests(plan).iter().all(|it| !it.1.polling)),
             histogram_us: None,
             max_latency_us: None,
             out: None,
@@ -224,6 +227,11 @@ impl Request {
              them in the guest's declaration, or leave --preset out",
             declared.max_us,
             declared.period_us
+        );
+        let waits_otherwise = (self.priority).is_some_and(|it| (it == 0) != (method.priority == 0));
+        ensure!(
+            !self.preset.is_acceptance() || !waits_otherwise,
+            "acceptance polls the bus exactly if the guest is declared to; leave --priority out"
         );
         Ok(Method {
             period_us: self.period_us.unwrap_or(method.period_us),

@@ -261,3 +261,18 @@ fn a_kernel_before_5_4_says_preempt_rt_in_two_words() {
         assert_eq!(plant.complaints().len(), complaints, "{version}");
     }
 }
+
+#[test]
+fn the_tscs_timer_gets_a_remark_where_it_runs() {
+    let mut plant = Plant::tuned();
+    let has_remark = |plant: &Plant| {
+        let findings = takt::audit::Audit::of(&plant.machine(), &plant.plan).findings;
+        let mut findings = findings.iter();
+        findings.any(|it| it.id == "clock.tsc-timer" && it.is_acceptable())
+    };
+    assert!(!has_remark(&plant));
+    plant.write("proc/cpuinfo", "flags : nonstop_tsc tsc_adjust");
+    assert!(has_remark(&plant));
+    (plant.plan.boot.kernel_parameters).push("tsc=reliable".into());
+    assert!(!has_remark(&plant));
+}

@@ -1,47 +1,38 @@
-//! The load inside a guest: what a logger or a web server does beside a control program.
-//! It runs at normal priority, on the vCPUs that the guest's own services get.
+//! The load inside a guest, at normal priority and on the vCPUs that its own services get.
 
-use std::hint::black_box;
-use std::io::{Read, Write};
-use std::os::unix::net::UnixStream;
-use std::thread;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+use std::thread::{available_parallelism, sleep};
+use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use rustix::process::{Pid, Signal, kill_process_group};
 use takt_sys::wire::Wire;
 
 use crate::protocol::Reply;
 
-/// More than the allocator keeps, so each turn maps and unmaps it.
-const MEMORY_BYTES: usize = 33 << 20;
-const TOUCHED_BYTES: usize = 4 << 20;
-const MESSAGES: usize = 100;
+/// Starts of programs, page faults, and switches through a pipe. It is no thread of the agent, as
+/// each change to the agent's memory would interrupt a vCPU on which that measures.
+const TURN: &str = "dd if=/dev/zero bs=4M count=1 | md5sum";
 
 pub(crate) fn serve(wire: &Wire) -> Result<()> {
-    wire.send(&Reply::Loading)?;
-    let work = || {
-        while !wire.peer_hung_up() {
-            one_turn()?;
-        }
-        anyhow::Ok(())
-    };
-    thread::scope(|scope| {
-        for _ in 1..thread::available_parallelism()?.get() {
-            // The host takes the end of the connection for the end of the load.
-            scope.spawn(|| work().map_err(|_| wire.hang_up()));
-        }
-        work().inspect_err(|_| wire.hang_up())
-    })
-}
-
-/// Page faults, a thread's start and end, switches between threads, and system calls.
-fn one_turn() -> Result<()> {
-    let mut memory = vec![0u8; MEMORY_BYTES];
-    black_box(&mut memory[..TOUCHED_BYTES]).fill(1);
-    let (mut near, far) = UnixStream::pair()?;
-    thread::Builder::new().spawn(move || std::io::copy(&mut &far, &mut &far))?;
-    for message in memory.chunks_mut(64).take(MESSAGES) {
-        near.write_all(message)?;
-        near.read_exact(message)?;
+    let side_by_side = format!("{TURN} & ").repeat(available_parallelism()?.get() - 1);
+    let mut shell = Command::new("/bin/sh")
+        .args([
+            "-ec",
+            &format!("while :; do {side_by_side}{TURN}; wait; done"),
+        ])
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .process_group(0)
+        .spawn()?;
+    let is_heard = wire.send(&Reply::Loading).is_ok();
+    while is_heard && !wire.peer_hung_up() {
+        // The host takes the end of the connection for the end of the load.
+        let has_ended = shell.try_wait()?.is_some();
+        ensure!(!has_ended, "the load needs the programs dd and md5sum");
+        sleep(Duration::from_millis(500));
     }
-    Ok(())
+    kill_process_group(Pid::from_child(&shell), Signal::KILL)?;
+    Ok(shell.wait().map(drop)?)
 }

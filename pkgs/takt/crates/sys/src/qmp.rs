@@ -15,6 +15,7 @@ const ANSWER_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub struct Qmp {
     wire: Wire,
+    timeout: Duration,
     /// From the kernel, so that QEMU cannot misstate it.
     pub pid: u32,
 }
@@ -30,13 +31,19 @@ pub struct Vcpu {
 
 impl Qmp {
     pub fn greet(stream: UnixStream) -> Result<Self> {
+        Self::greet_within(stream, ANSWER_TIMEOUT)
+    }
+
+    /// `timeout` is for each answer.
+    pub fn greet_within(stream: UnixStream, timeout: Duration) -> Result<Self> {
         let peer = rustix::net::sockopt::socket_peercred(&stream)?;
         let mut qmp = Self {
             wire: Wire::new(stream)?,
+            timeout,
             pid: peer.pid.as_raw_nonzero().get().try_into()?,
         };
         qmp.wire
-            .receive::<Value>(ANSWER_TIMEOUT)
+            .receive::<Value>(timeout)
             .context("QEMU did not start; its own message is in the lines above")?;
         qmp.execute("qmp_capabilities")?;
         Ok(qmp)
@@ -56,7 +63,7 @@ impl Qmp {
             .send(&json!({ "execute": command, "arguments": arguments }))?;
         let started = Instant::now();
         // Events may come before the answer.
-        while let Some(left) = ANSWER_TIMEOUT.checked_sub(started.elapsed()) {
+        while let Some(left) = self.timeout.checked_sub(started.elapsed()) {
             let message: Value = (self.wire.receive(left))
                 .with_context(|| format!("QEMU did not answer {command}"))?;
             if let Some(value) = message.get("return") {

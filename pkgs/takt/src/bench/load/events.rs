@@ -3,7 +3,8 @@
 
 pub(super) struct Event {
     pub name: &'static str,
-    /// A shell command that succeeds if the machine has what the event needs.
+    /// A shell command that succeeds if the machine has what the event needs. It runs before the
+    /// measurement, and also loads the modules that the real thing would not.
     pub needs: &'static str,
     /// It runs in a scratch folder, and has the programs `$STRESS_NG` and `$QEMU`.
     pub script: &'static str,
@@ -50,11 +51,12 @@ pub(super) const EVENTS: [Event; 16] = [
         needs: "modinfo nlmon && ! test -e /sys/module/nlmon",
         script: "modprobe nlmon; modprobe --remove nlmon",
     },
-    always(
-        "link",
-        "unshare --net sh -ec 'ip link add near type veth peer name far
+    Event {
+        name: "link",
+        needs: "modprobe veth",
+        script: "unshare --net sh -ec 'ip link add near type veth peer name far
             for state in up down up; do ip link set near $state; ip link set far $state; done'",
-    ),
+    },
     Event {
         name: "firewall",
         needs: "systemctl is-active firewall.service nftables.service",
@@ -66,13 +68,15 @@ pub(super) const EVENTS: [Event; 16] = [
         "clock-step",
         "date --set '+0.001 seconds'; date --set '-0.001 seconds'",
     ),
-    // A new disk with FAT on it, written and taken away.
-    always(
-        "usb-stick",
-        "mkfs.vfat -C stick 16384; mkdir -p mounted
+    // A stick's drivers, and a new disk with FAT on it, which is written and taken away.
+    Event {
+        name: "usb-stick",
+        needs: "modprobe loop && command -v mkfs.vfat",
+        script: "modprobe --all --use-blacklist usb_storage uas sd_mod
+        mkfs.vfat -C stick 16384; mkdir -p mounted
         unshare --mount sh -ec 'mount -o loop stick mounted; head -c 4M /dev/zero > mounted/file'
         rm stick",
-    ),
+    },
     // A journal of its own, as each rotation of the machine's would push old entries out.
     always(
         "log-rotation",

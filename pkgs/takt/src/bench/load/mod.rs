@@ -2,6 +2,7 @@
 
 mod day;
 mod events;
+mod flood;
 pub mod gaps;
 mod steady;
 
@@ -18,11 +19,13 @@ use tempfile::TempDir;
 
 use crate::guest::client;
 use day::Day;
+use flood::Flood;
 use steady::Program;
 
 #[derive(Default)]
 pub(crate) struct Loads {
     programs: Vec<Program>,
+    floods: Vec<Flood>,
     /// The agent loads its guest for as long as this is open.
     in_guest: Option<Wire>,
     day: Option<Day>,
@@ -52,7 +55,11 @@ impl Loads {
             match *load {
                 Load::Day => started.day = Some(Day::prepare(machine, plan, guest, scratch)?),
                 Load::Guest => started.in_guest = Some(load_guest(plan, guest)?),
-                Load::Nic(peer) => started.programs.push(Program::ping_flood(peer, limit)?),
+                Load::Nic(peer) => {
+                    let (flood, ping) = Flood::start(machine, peer, limit)?;
+                    started.floods.push(flood);
+                    started.programs.push(ping);
+                }
                 Load::Cpu | Load::Cache | Load::Memory | Load::Disk | Load::Network => {}
             }
         }
@@ -64,10 +71,13 @@ impl Loads {
     /// Call it a few times a second. A run that names a load must have had it throughout.
     pub(crate) fn keep_up(&mut self) -> Result<()> {
         (self.programs.iter_mut()).try_for_each(Program::ensure_running)?;
-        ensure!(
-            !self.in_guest.as_ref().is_some_and(Wire::peer_hung_up),
-            "the load in the guest ended before the benchmark did"
-        );
+        (self.floods.iter_mut()).try_for_each(Flood::ensure_answered)?;
+        if let Some(wire) = &mut self.in_guest {
+            let ended = "the load in the guest ended before the benchmark did";
+            if let Some(reply) = wire.poll(Duration::from_millis(1)).context(ended)? {
+                return Err(client::unexpected(&reply).context(ended));
+            }
+        }
         self.day.as_mut().map_or(Ok(()), Day::advance)
     }
 

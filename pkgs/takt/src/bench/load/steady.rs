@@ -1,16 +1,15 @@
-//! The loads that are programs on the housekeeping CPUs: stress-ng, and a flood of pings.
+//! A program that is a load, such as stress-ng on the housekeeping CPUs.
 
-use std::net::{IpAddr, UdpSocket};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use rustix::process::{Pid, Signal, kill_process_group};
 use takt_model::load::Load;
 use takt_model::plan::Plan;
-use takt_sys::{kill_with_parent, programs};
+use takt_sys::kill_with_parent;
 
 pub(super) struct Program(Child);
 
@@ -27,9 +26,9 @@ fn stressor(load: Load, cpu_count: usize) -> Option<String> {
     })
 }
 
-/// `limit` ends each even if takt is killed and the program is not killed with it.
 impl Program {
-    /// `None` if none of the loads is stress-ng's.
+    /// `None` if none of the loads is stress-ng's. `limit` ends it even if takt is killed and it is
+    /// not killed with it.
     pub(super) fn stress_ng(
         plan: &Plan,
         loads: &[Load],
@@ -50,30 +49,7 @@ impl Program {
         (!stressors.is_empty()).then(start).transpose()
     }
 
-    /// Pings need no server on the peer, load both directions, and go no faster than it answers.
-    pub(super) fn ping_flood(peer: IpAddr, limit: Duration) -> Result<Self> {
-        const PINGS_IN_FLIGHT: &str = "16";
-        let any: IpAddr = if peer.is_ipv4() { "0.0.0.0" } else { "::" }.parse()?;
-        // Connecting sends nothing, and picks the route.
-        let route = UdpSocket::bind((any, 0))?;
-        (route.connect((peer, 9)))
-            .with_context(|| format!("no port leads to {peer}; plug it in"))?;
-        ensure!(
-            !peer.is_loopback() && !peer.is_multicast() && route.local_addr()?.ip() != peer,
-            "{peer} is no other computer; give nic the address of one, such as your laptop"
-        );
-        let peer = peer.to_string();
-        programs::quietly(Command::new("ping").args(["-c1", "-w5", &peer]))
-            .with_context(|| format!("{peer} answers no ping; give nic an address that does"))?;
-        let ping = kill_with_parent::on_path("ping").context("ping is not on the PATH")?;
-        let mut command = kill_with_parent::command(&ping);
-        command
-            .args(["-nqf", "-s1400", "-l", PINGS_IN_FLIGHT])
-            .args(["-w", &limit.as_secs().to_string(), &peer]);
-        Self::start(&mut command, &ping)
-    }
-
-    fn start(command: &mut Command, program: &Path) -> Result<Self> {
+    pub(super) fn start(command: &mut Command, program: &Path) -> Result<Self> {
         let command = command.stdin(Stdio::null()).stdout(Stdio::null());
         (command.process_group(0).spawn().map(Self))
             .with_context(|| format!("cannot start the load with {}", program.display()))
