@@ -7,6 +7,10 @@
     ../../../../modules/appliance.nix
   ];
 
+  # Three emulated CPUs may share two real ones, and so stand still in the middle of an exit.
+  # RCU would take that for a CPU that is stuck in the kernel, and preempt its vCPU.
+  boot.kernelParams = [ "rcutree.jiffies_till_next_fqs=100" ];
+
   takt.machine.cpus = lib.mkForce "0-2";
   takt.guests.plc = {
     cpus = lib.mkForce "1-2";

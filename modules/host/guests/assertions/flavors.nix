@@ -7,7 +7,6 @@
   option,
   require,
   requireFile,
-  requireIf,
   requireOf,
   valueOf,
   ...
@@ -97,12 +96,6 @@ in
   (requireOf "polling"
     (!guest.polling || lib.elem (lib.length guest.cpus - 1) (lib.defaultTo [ ] guest.isolatedVcpus))
     "needs the guest's last vCPU isolated, and vCPU 0 for its services. Give it at least two cpus, and leave isolatedVcpus out."
-  )
-  (requireIf false
-    (!guest.polling || guest.ethercat.maxRoundTripUs != null || guest.health.probation.enable)
-    (option "polling")
-    guest.polling
-    "is judged by no trial, since the timer's benchmark does not poll. Set ethercat.maxRoundTripUs, or health.probation.enable with health.cycle."
   )
   (onlyForNixos "a share's mountPoint" (
     lib.any (it: it.mountPoint != null) (lib.attrValues guest.shares)

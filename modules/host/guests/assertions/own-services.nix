@@ -107,5 +107,10 @@ in
   (lib.optional guest.health.heartbeat (
     units.requireEnabled false "takt-heartbeat" "makes the guest look frozen to the host"
   ))
+  (advise (!guest.polling || guest.ethercat.maxRoundTripUs != null || guest.health.probation.enable)
+    (option "polling")
+    guest.polling
+    "is judged by no trial, since the timer's benchmark does not poll. Set ethercat.maxRoundTripUs, or health.probation.enable with health.cycle."
+  )
   (import ../../../lib/system/logins.nix system).checks
 ]
