@@ -14,6 +14,7 @@
     ./gate/options.nix
     ./gate/units.nix
     ./guests
+    ./tuning/firewall-hooks.nix
     ./tuning/kernel.nix
     ./machine/layout.nix
     ./machine/options.nix

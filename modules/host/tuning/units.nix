@@ -1,22 +1,8 @@
 # What sets the live tunings: at boot, in a switch, and while the machine runs.
-{
-  config,
-  lib,
-  pkgs,
-  ...
-}:
+{ config, lib, ... }:
 
 let
   cfg = config.takt;
-  inherit (config.networking) firewall nftables;
-  emptyChain = hook: "chain on_${hook} { type filter hook ${hook} priority 0; };";
-  emptyChains = lib.concatMapStringsSep " " emptyChain [
-    "prerouting"
-    "input"
-    "forward"
-    "output"
-    "postrouting"
-  ];
 in
 {
   config = lib.mkIf cfg.isValid {
@@ -38,21 +24,6 @@ in
         ExecStart = "${lib.getExe cfg.package} apply";
       };
     };
-
-    # The kernel counts a hook's chains over all namespaces. This one lasts while the unit is active.
-    systemd.services.takt-firewall-hooks =
-      lib.mkIf (cfg.tuning.holdFirewallHooks && (firewall.enable || nftables.enable))
-        {
-          description = "Empty chains that keep a firewall reload from interrupting the guests";
-          wantedBy = [ "multi-user.target" ];
-          before = [ "takt-apply.service" ];
-          serviceConfig = {
-            Type = "oneshot";
-            RemainAfterExit = true;
-            PrivateNetwork = true;
-            ExecStart = ''${pkgs.nftables}/bin/nft "table inet takt { ${emptyChains} }"'';
-          };
-        };
 
     systemd.services.takt-watch = {
       description = "Care of late interrupts, late devices and starving threads";

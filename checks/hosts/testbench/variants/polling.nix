@@ -11,22 +11,25 @@
   # RCU would take that for a CPU that is stuck in the kernel, and preempt its vCPU.
   boot.kernelParams = [ "rcutree.jiffies_till_next_fqs=100" ];
 
-  takt.machine.cpus = lib.mkForce "0-2";
-  takt.guests.plc = {
-    cpus = lib.mkForce "1-2";
-    polling = true;
-    # A second spinning vCPU would leave the emulator and the slaves no time.
-    idle = "halt";
-    ethercat = {
-      slaves = 3;
-      cycleUs = 20000;
-      maxRoundTripUs = 20000;
-    };
-    config.services.takt-blink = {
-      cycleUs = 100000;
-      output = {
-        vendorId = "0x74616b74";
-        productCode = "0x1";
+  takt = {
+    machine.cpus = lib.mkForce "0-2";
+    # A second spinning CPU would leave the emulator and the slaves no time.
+    tuning.idle = "halt";
+    guests.plc = {
+      cpus = lib.mkForce "1-2";
+      polling = true;
+      idle = "halt";
+      ethercat = {
+        slaves = 3;
+        cycleUs = 20000;
+        maxRoundTripUs = 20000;
+      };
+      config.services.takt-blink = {
+        cycleUs = 100000;
+        output = {
+          vendorId = "0x74616b74";
+          productCode = "0x1";
+        };
       };
     };
   };
