@@ -23,7 +23,7 @@ from scenarios.slaves import Line
 RESULTS = Path(__file__).resolve().parents[2] / "bench-results"
 # Emulation cannot keep a shorter period.
 PERIOD_US = 10000
-PARTS = ["timer", "day", "bus", "polling"]
+PARTS = ["polling", "bus", "day", "timer"]
 # QEMU answers pings at that address itself.
 BUS = "--bus --load disk,nic=10.0.2.2"
 RELEASE_COUNT = "takt console plc --log | grep -c 'outputs are moving'"
@@ -150,7 +150,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="make bench B=", description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--duration", default="30s")
+    parser.add_argument("--duration", default="20s")
     parser.add_argument("--patience", default="60s", help="until a guest counts as stalled")
     parser.add_argument(
         "--stages", nargs="+", choices=stage_names, default=stage_names, help="for the timer"

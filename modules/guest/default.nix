@@ -34,7 +34,7 @@
         pkgs.trace-cmd
       ];
       serviceConfig = {
-        ExecStart = "${taktGuest.agent} agent";
+        ExecStart = "${taktGuest.agent} agent${lib.optionalString taktGuest.polling " --polling"}";
         Restart = "always";
         RestartSec = 1;
       };

@@ -4,13 +4,18 @@ use anyhow::Result;
 use takt_agent::ethercat::{master, port};
 use takt_agent::server::Agent;
 use takt_sys::Machine;
+use takt_sys::warning::warn_on_error;
 
 /// takt's part in a guest.
 #[derive(clap::Parser)]
 #[command(version)]
 pub(super) enum Command {
     /// Answers the host over vsock. A guest's takt-agent.service runs this.
-    Agent,
+    Agent {
+        /// First make the vCPUs that have no tick ready for a cycle that polls
+        #[arg(long)]
+        polling: bool,
+    },
     /// Shows the host that this guest lives, and passes its journal on.
     Heartbeat {
         /// The control services to report on, in the order of the declaration
@@ -42,7 +47,13 @@ pub(super) enum EthercatStep {
 pub(super) fn run(command: Command) -> Result<bool> {
     let machine = &Machine::live();
     match command {
-        Command::Agent => Agent::new(Machine::live()).listen()?,
+        Command::Agent { polling } => {
+            if polling {
+                // The host's audit sees the exits that would follow.
+                warn_on_error(takt_agent::polling::prepare(machine));
+            }
+            Agent::new(Machine::live()).listen()?;
+        }
         Command::Ethercat {
             step,
             port: name,

@@ -190,5 +190,7 @@ fn is_under_way(run: &Run) -> bool {
     let duration_s = f64::from(run.method.duration_s);
     // Over a console, cyclictest does not report.
     let has_begun = run.worst_so_far_us().is_some() || run.elapsed_s > duration_s * 0.75;
-    has_begun && run.elapsed_s < duration_s
+    // The bus begins with the run, and so has no time of starting up to spare at its end.
+    let spare_s = f64::from(run.bus.is_some());
+    has_begun && run.elapsed_s < duration_s - spare_s
 }

@@ -8,6 +8,7 @@ pub mod ethercat;
 pub mod heartbeat;
 pub mod job;
 mod load;
+pub mod polling;
 pub mod protocol;
 pub mod server;
 pub mod status;

@@ -112,7 +112,7 @@ impl GuestStatus {
                 idle_polls: command_line.map(|line| has_word(line, "idle=poll")),
                 online_vcpus,
                 isolated_vcpus,
-                tickless_vcpus: read("/sys/devices/system/cpu/nohz_full"),
+                tickless_vcpus: read(crate::polling::TICKLESS_VCPUS),
             }),
             ..Self::default()
         }
