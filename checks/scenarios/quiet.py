@@ -1,6 +1,7 @@
 # A polling cycle never leaves its guest, and a plant's day preempts no vCPU.
 # Plays on: variants/polling
 # Needs: slaves
+# Rig only: one more NixOS test takes `nix flake check` past its limit on memory.
 line = Line(3)
 line.plug_into(machine.state_dir)
 boot()
@@ -51,14 +52,15 @@ with subtest("The benchmark polls the bus too, with a load on the disk and on th
     wait_for_exits("not_applicable")
     before = packets_received()
     machine.succeed(
-        f"takt tour record /tmp/bus takt --bus --duration 10s --load disk,{NIC} --force"
+        f"takt tour record /tmp/bus takt --bus --duration 20s --load disk,{NIC} --force"
     )
     assert packets_received() - before > 100
     (system,) = takt("tour report /tmp/bus", status=1)["systems"]
     print(system["rates"])
     assert system["rates"]["polling_exits_per_s"] < 1, system
     report = takt("report /tmp/bus/takt/round-01.json", status=1)
-    assert report["method"]["priority"] == 0 and report["bus"]["most_slaves"] == 3, report
+    assert report["method"]["priority"] == 0 and report["lost"] == 0, report
+    assert report["bus"]["fewest_slaves"] == 3 and report["samples"] > 256, report
 
 with subtest("A load that would reach no other computer is refused"):
     for peer, reason in (

@@ -1,15 +1,17 @@
 # The EtherCAT example polls on vCPU 1, on a host with the services of a plant's day.
 { lib, ... }:
 
+let
+  # Three emulated CPUs may share two real ones, and so stand still in an exit or a system call.
+  # RCU would take that for a CPU that is stuck in the kernel, and interrupt it.
+  patientRcu.boot.kernelParams = [ "rcutree.jiffies_till_next_fqs=100" ];
+in
 {
   imports = [
+    patientRcu
     ../../../../guests/blink
     ../../../../modules/appliance.nix
   ];
-
-  # Three emulated CPUs may share two real ones, and so stand still in the middle of an exit.
-  # RCU would take that for a CPU that is stuck in the kernel, and preempt its vCPU.
-  boot.kernelParams = [ "rcutree.jiffies_till_next_fqs=100" ];
 
   takt = {
     machine.cpus = lib.mkForce "0-2";
@@ -24,6 +26,7 @@
         cycleUs = 20000;
         maxRoundTripUs = 20000;
       };
+      config.imports = [ patientRcu ];
       config.services.takt-blink = {
         cycleUs = 100000;
         output = {

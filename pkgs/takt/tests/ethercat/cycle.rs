@@ -1,5 +1,6 @@
 //! The measured cycle, against a bus that is a thread.
 
+use std::io::Read;
 use std::os::unix::net::UnixDatagram;
 use std::thread;
 use std::time::Duration;
@@ -62,7 +63,7 @@ fn a_cycle_that_polls_gets_its_answers_and_never_sleeps() {
     };
     for polls in [true, false] {
         let (near, far) = UnixDatagram::pair().unwrap();
-        let (near, mut batch, mut sent) = (near.into(), Batch::default(), 0);
+        let (near, mut batch, mut sent) = (socket2::Socket::from(near), Batch::default(), 0);
         // The bus answers in the same thread, so only the cycle could make that sleep.
         let report = |event| {
             if let Event::Sent { .. } = event {
@@ -74,7 +75,9 @@ fn a_cycle_that_polls_gets_its_answers_and_never_sleeps() {
             Ok(())
         };
         let mut cycle = Cycle::new(&near, SOURCE, report).unwrap();
-        cycle.polls = polls;
+        if polls {
+            cycle.polls = Some(Box::new(|frame| (&near).read(frame).is_ok()));
+        }
         let before = sleeps();
         cycle.run(PERIOD, 20, || false).unwrap();
         // A page fault can sleep too.

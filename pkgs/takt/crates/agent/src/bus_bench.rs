@@ -15,6 +15,7 @@ use takt_sys::{Machine, wait};
 
 use crate::ethercat::batch::Batch;
 use crate::ethercat::cycle::{Cycle, Event};
+use crate::ethercat::ring::Ring;
 use crate::ethercat::{ETHER_TYPE, port};
 use crate::protocol::Reply;
 
@@ -68,7 +69,10 @@ pub(crate) fn serve(
         };
         let period = Duration::from_micros(method.period_us.into());
         let mut cycle = Cycle::new(&socket, source, report)?;
-        cycle.polls = polls;
+        if polls {
+            let mut ring = Ring::of(&socket)?;
+            cycle.polls = Some(Box::new(move |frame| ring.take(frame)));
+        }
         cycle.run(period, method.cycles(), || {
             is_stopped.load(Ordering::Relaxed)
         })

@@ -1,7 +1,7 @@
 //! Memory that is shared with an untrusted process. All of the channel's `unsafe` is here.
 //!
 //! Two things make it sound. It is only ever seen as atomics, so the peer's writes are no data
-//! race. And it is a memfd that is sealed against shrinking, or a device, so no access can raise SIGBUS.
+//! race. And it is a memfd that is sealed against shrinking, or the kernel's, so no access can raise SIGBUS.
 #![allow(unsafe_code)]
 
 use std::os::fd::{AsFd, OwnedFd};
@@ -65,6 +65,16 @@ impl Memory {
             path.display()
         );
         Self::map_whole(file, bytes)
+    }
+
+    /// The ring of a packet socket, which the kernel keeps whole for as long as it is mapped.
+    pub fn map_ring(socket: impl AsFd, bytes: usize) -> Result<Self> {
+        let family = rustix::net::sockopt::socket_domain(&socket)?;
+        ensure!(
+            family == rustix::net::AddressFamily::PACKET,
+            "it is no packet socket"
+        );
+        Self::map_whole(socket, bytes)
     }
 
     fn map_whole(file: impl AsFd, bytes: usize) -> Result<Self> {

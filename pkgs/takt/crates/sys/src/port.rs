@@ -77,6 +77,28 @@ impl Port<'_> {
     }
 }
 
+/// From now on, frames arrive in a ring of `slots`, each of which begins with a `tpacket_hdr`.
+#[allow(unsafe_code)]
+pub fn receive_into_ring(socket: &Socket, slots: u32, slot_bytes: u32) -> Result<()> {
+    const PACKET_RX_RING: libc::c_int = 5;
+    // linux/if_packet.h's tpacket_req, for one block.
+    let request = [slots * slot_bytes, 1, slot_bytes, slots];
+    let (file, size) = (socket.as_raw_fd(), size_of_val(&request).try_into()?);
+    // SAFETY: the kernel reads `size` bytes of `request`, and keeps no pointer.
+    let status = unsafe {
+        libc::setsockopt(
+            file,
+            libc::SOL_PACKET,
+            PACKET_RX_RING,
+            request.as_ptr().cast(),
+            size,
+        )
+    };
+    let cause = io::Error::last_os_error();
+    ensure!(status == 0, "cannot make a ring for frames: {cause}");
+    Ok(())
+}
+
 impl Driver for Port<'_> {
     fn read(&self, settings: Settings) -> io::Result<Option<Words>> {
         match self.ethtool(settings as u32, Words::default()) {

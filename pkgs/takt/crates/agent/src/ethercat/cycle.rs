@@ -50,9 +50,12 @@ struct Pending {
     deadline: Instant,
 }
 
+/// Fills a frame in, if one has come. It does not wait.
+pub type TakeFrame<'a> = Box<dyn FnMut(&mut [u8]) -> bool + 'a>;
+
 pub struct Cycle<'a, Report> {
-    /// Whether it spins on the clock and the socket, and so sets no timer.
-    pub polls: bool,
+    /// With this it spins, and so sets no timer.
+    pub polls: Option<TakeFrame<'a>>,
     socket: &'a Socket,
     frame: [u8; FRAME_BYTES],
     /// By a datagram's index. A frame that is still out when its index is needed again is lost.
@@ -71,7 +74,7 @@ impl<'a, Report: FnMut(Event) -> Result<()>> Cycle<'a, Report> {
         frame[AT_TYPE..AT_INDEX].copy_from_slice(&HEAD);
         frame[AT_REGISTER..][..4].copy_from_slice(&REGISTER_AND_LENGTH);
         Ok(Self {
-            polls: false,
+            polls: None,
             socket,
             frame,
             pending: [None; 256],
@@ -121,18 +124,23 @@ impl<'a, Report: FnMut(Event) -> Result<()>> Cycle<'a, Report> {
 
     /// Waits for one frame, and returns whether there is time for another.
     fn receive(&mut self, until: Instant) -> Result<bool> {
-        if !self.polls {
-            let timeout = until.saturating_duration_since(Instant::now()).try_into()?;
-            match poll(
-                &mut [PollFd::new(self.socket, PollFlags::IN)],
-                Some(&timeout),
-            ) {
-                Ok(0) => return Ok(false),
-                Ok(_) | Err(Errno::INTR) => {}
-                Err(error) => return Err(error.into()),
-            }
-        }
         let mut frame = [0; FRAME_BYTES];
+        if let Some(has_taken) = &mut self.polls {
+            let (has_come, now) = (has_taken(&mut frame), Instant::now());
+            if has_come {
+                self.take(&frame, now)?;
+            }
+            return Ok(now < until);
+        }
+        let timeout = until.saturating_duration_since(Instant::now()).try_into()?;
+        match poll(
+            &mut [PollFd::new(self.socket, PollFlags::IN)],
+            Some(&timeout),
+        ) {
+            Ok(0) => return Ok(false),
+            Ok(_) | Err(Errno::INTR) => {}
+            Err(error) => return Err(error.into()),
+        }
         let outcome = self.socket.read(&mut frame);
         let now = Instant::now();
         match outcome {
