@@ -1,7 +1,6 @@
 # A polling cycle never leaves its guest, and a plant's day preempts no vCPU.
 # Plays on: variants/polling
 # Needs: slaves
-# Rig only: one more NixOS test takes `nix flake check` past its limit on memory.
 line = Line(3)
 line.plug_into(machine.state_dir)
 boot()

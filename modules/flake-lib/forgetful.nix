@@ -35,4 +35,4 @@ let
 
   combine = summary: second: lib.genAttrs summary.names (name: second.${name}) // summary.strings;
 in
-make: builtins.seq (makeGarbage 1024) (combine (deepDown 50 (summarise (make null))) (make null))
+make: builtins.seq (makeGarbage 2048) (combine (deepDown 50 (summarise (make null))) (make null))
