@@ -297,6 +297,15 @@ fn a_stored_tour_of_version_1_opens_whole() {
 }
 
 #[test]
+fn a_stored_tour_of_version_2_opens_whole() {
+    let text = include_str!("../fixtures/tour-v2.json");
+    let tour: Tour = versioned::from_json(text).unwrap();
+    let as_value = |text: &str| serde_json::from_str::<Value>(text).unwrap();
+    assert_eq!(as_value(&tour.to_json().unwrap()), as_value(text));
+    assert_eq!(tour.visits[0].events.unwrap().polling_exits, Some(0));
+}
+
+#[test]
 fn a_name_cannot_leave_the_folder() {
     let mut folder = Folder::won();
     folder.tour.visits[0].name = "../takt".into();
