@@ -19,6 +19,8 @@ tests:
       - { series: 'takt_temperature_critical_celsius{chip="coretemp.0"}', values: 100x40 }
       - { series: 'takt_guest_up{guest="plc"}', values: 1x40 }
       - { series: 'takt_guest_restarts_total{guest="plc"}', values: 2x40 }
+      - { series: 'takt_ordinary_guest_up{guest="hmi"}', values: 1x40 }
+      - { series: 'takt_guest_clock_offset_seconds{guest="plc"}', values: -0.5x40 }
       - { series: 'takt_vcpu_involuntary_switches_total{guest="plc",cpu="4"}', values: 5x9 6x30 }
       - { series: 'takt_last_run_verdict{guest="plc",verdict="pass"}', values: 1x40 }
       - { series: 'takt_last_run_verdict{guest="plc",verdict="fail"}', values: 0x40 }
@@ -115,6 +117,8 @@ tests:
       - { series: 'takt_vcpu_run_queue_wait_seconds_total{instance="new",guest="plc",cpu="4"}', values: 9x25 1x15 }
       - { series: 'takt_vcpu_timeslices_total{instance="new",guest="plc",cpu="4"}', values: 900x25 20x15 }
       - { series: 'takt_guest_latency_limit_seconds{instance="new",guest="plc"}', values: 0.00005x40 }
+      - { series: 'takt_ordinary_guest_up{instance="a",guest="hmi"}', values: 0x40 }
+      - { series: 'takt_guest_clock_offset_seconds{instance="a",guest="plc"}', values: -2x40 }
       - { series: 'takt_guest_uptime_seconds{instance="new",guest="plc"}', values: 9000+60x25 0+60x15 }
       - { series: 'takt_last_run_verdict{instance="a",guest="plc",verdict="fail"}', values: 1x40 }
       - { series: 'takt_last_run_duration_seconds{instance="a",guest="plc"}', values: 0+60x40 }
@@ -128,6 +132,8 @@ tests:
         exp_samples:
           - { value: 1, labels: '{alertname="TaktGuestDown",instance="a"}' }
           - { value: 1, labels: '{alertname="TaktGuestRestarted",instance="a"}' }
+          - { value: 1, labels: '{alertname="TaktOrdinaryGuestDown",instance="a"}' }
+          - { value: 1, labels: '{alertname="TaktGuestClockOff",instance="a"}' }
           - { value: 1, labels: '{alertname="TaktVcpuPreempted",instance="a"}' }
           - { value: 1, labels: '{alertname="TaktVcpuKeptWaiting",instance="a"}' }
           - { value: 1, labels: '{alertname="TaktLastRunNotPassed",instance="a"}' }

@@ -51,6 +51,7 @@ GOLDENS = Area(
         "pkgs/",
         "guests/",
         "hosts/plantpc/",
+        "hosts/hmipc/networks.nix",
         "checks/hosts/",
         "checks/manual/",
         "checks/eval/golden-data.nix",
@@ -65,6 +66,7 @@ AREAS = (
         (
             "pkgs/",
             "hosts/amdpc/",
+            "hosts/hmipc/",
             "hosts/vendorpc/",
             "modules/flake-lib/",
             "checks/hosts/",

@@ -11,6 +11,7 @@ let
     map (file: import file { inherit lib; }) [
       ./cases/machine.nix
       ./cases/guests.nix
+      ./cases/hmi.nix
       ./cases/robot.nix
       ./cases/ethercat.nix
       ./cases/host-system.nix

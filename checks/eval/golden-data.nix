@@ -58,7 +58,7 @@ let
     let
       isOurs =
         name: unit:
-        unit.enable && builtins.match "(takt|testbench)-.*|(microvm@.+|tuned)\\.service" name != null;
+        unit.enable && builtins.match "(takt|testbench)[-_].*|(microvm@.+|tuned)\\.service" name != null;
       units = lib.filterAttrs isOurs systemd.units;
       fileName =
         name: unit: name + lib.optionalString (unit.overrideStrategy == "asDropin") ".d/overrides.conf";

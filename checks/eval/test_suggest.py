@@ -11,6 +11,7 @@ let
 in {
   failures = map (it: it.message) (builtins.filter (it: !it.assertion) config.assertions);
   inherit (config.takt.layout) isolatedCpus housekeepingCpus;
+  hmi = { inherit (config.takt.guests.hmi) realTime memoryMiB; };
   inherit (config.takt.guests.plc) numaNode pageSize pci;
   system = config.system.build.toplevel.drvPath;
 }"""
@@ -41,12 +42,14 @@ def write_server(root):
 def test_a_suggestion_evaluates(flake, tmp_path):
     write_server(tmp_path)
     arguments = ["suggest", "--root", tmp_path, "--cores", "2", "--card", "83:00.0", "--json"]
+    arguments += ["--hmi-memory-mib", "4096"]
     done = run("cargo", "run", "--quiet", "--locked", "--", *arguments, cwd=CHECKOUT / "pkgs/takt")
     suggestion = json.loads(done.stdout)
 
     query = PLAN_OF_SUGGESTION.replace("SUGGESTION", suggestion["nix"])
     found = flake.evaluate("nixosConfigurations.plantpc", query)
     assert found["failures"] == []
+    assert found["hmi"] == {"realTime": False, "memoryMiB": 4096}
     assert found["isolatedCpus"] == [4, 5, 10, 11]
     assert found["housekeepingCpus"] == suggestion["housekeeping"]
     assert (found["numaNode"], found["pageSize"]) == (1, "2M")

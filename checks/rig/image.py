@@ -26,6 +26,7 @@ LATE_MODULES = ["kvm_amd", "vhost_net", "vhost_vsock", "vfio_pci", "e1000e", "vf
 LATE_MODULES += ["nf_tables", "sd_mod", "uas"]
 # Nothing in the scenarios needs these, and each costs seconds of every emulated boot.
 MASKED_UNITS = (debian.FILES / "masked-units").read_text().split()
+CPU_KINDS = ["housekeeping", "isolated", "ordinary"]
 GENERATORS = "/usr/lib/systemd/system-generators"
 NEEDED_GENERATORS = ("bless-boot-generator", "fstab-generator")
 
@@ -94,7 +95,7 @@ def build(folder: Path, systems: list[System], takt: Path) -> list[str]:
     write_root(folder / "root.img", tree)
     declared = json.loads(first.golden["plan.json"])["boot"]
     return [
-        *("-smp", str(len(declared["housekeeping_cpus"] + declared["isolated_cpus"]))),
+        *("-smp", str(sum(len(declared.get(f"{it}_cpus", [])) for it in CPU_KINDS))),
         *first.hardware,
         *("-drive", "id=root,if=none,format=raw,file=root.img"),
         *("-device", "virtio-blk-pci,drive=root"),

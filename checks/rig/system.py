@@ -9,7 +9,7 @@ from typing import Any
 
 from eval import golden_files
 
-from . import boot_menu, debian, programs, uefi, vendor_image
+from . import boot_menu, debian, hmi_image, programs, uefi, vendor_image
 from .archive import Tree
 
 EXTRA_HARDWARE = Path(__file__).resolve().parents[1] / "hosts/testbench/hardware"
@@ -58,7 +58,12 @@ def guest_initramfs(golden: dict[str, str], takt: Path) -> bytes:
     has_shares = "-fsdev" in golden["qemu-arguments"]
     modules = GUEST_MODULES + SHARE_MODULES * has_shares + IOMMU_MODULES * has_doorbell(golden)
     modules += ["i6300esb"] * ("i6300esb" in golden["qemu-arguments"])
-    tree = debian.initramfs("guest-init", modules)
+    modules += ["virtio_net"] * ("virtio-net" in golden["qemu-arguments"])
+    follows_host = "units/takt-clock.service" in golden
+    tree = debian.initramfs("guest-init", modules + ["ptp_kvm"] * follows_host)
+    if follows_host:
+        tree.add_program("/bin/chronyd", Path("/usr/sbin/chronyd"))
+        tree.add_file("/etc/passwd", "root:x:0:0::/:/bin/sh\n")
     for name in ("journalctl", "systemctl", "systemd-cat", "systemd-coredump"):
         tree.add_file(f"/bin/{name}", (debian.FILES / "guest-systemd").read_text(), 0o755)
     tree.add_program("/bin/takt", takt.with_name("takt-agent"))
@@ -88,15 +93,31 @@ def add_nixos_guest(tree: Tree, golden: dict[str, str], initrd: str, takt: Path)
     return arguments
 
 
+def add_firmware(tree: Tree, guest: dict[str, Any], arguments: list[str]) -> list[str]:
+    """In the goldens nixpkgs' two builds of OVMF have one path, so one gets another here."""
+    is_secure = "smm=on" in " ".join(arguments)
+    for file in guest["first_start_files"]:
+        if (file.get("seed") or "").startswith("/nix/store/") and "/OVMF_VARS." in file["seed"]:
+            variables = uefi.SECURE_VARIABLES if is_secure else uefi.VARIABLES
+            tree.add_file(file["seed"], variables.read_bytes(), 0o444)
+    for file in guest["needed_files"]:
+        if (path := file["path"]).endswith("/OVMF_CODE.fd"):
+            file["path"] += ".secure" * is_secure
+            code = uefi.code_for_nested_guests(uefi.SECURE_CODE if is_secure else uefi.CODE)
+            tree.add_file(file["path"], code, 0o444)
+            arguments = [it.replace(path, file["path"]) for it in arguments]
+    return arguments
+
+
 def add_runner(tree: Tree, golden: dict[str, str], guest: dict[str, Any], takt: Path) -> None:
     if guest["flavor"] == "image":
         arguments = golden["qemu-arguments"].splitlines()
-        if vendor_image.FOLDER not in tree.entries:
+        declared = json.dumps(guest)
+        if vendor_image.FOLDER in declared and vendor_image.FOLDER not in tree.entries:
             vendor_image.add_to(tree, takt)
-        firmware = {"CODE": uefi.code_for_nested_guests(), "VARS": uefi.VARIABLES.read_bytes()}
-        for name, content in firmware.items():
-            for path in re.findall(rf'/nix/store/[^"]+/OVMF_{name}.fd', json.dumps(guest)):
-                tree.add_file(path, content, 0o444)
+        if hmi_image.FOLDER in declared and hmi_image.FOLDER not in tree.entries:
+            hmi_image.add_to(tree)
+        arguments = add_firmware(tree, guest, arguments)
     else:
         arguments = add_nixos_guest(tree, golden, f"{guest['user_space'][0]}/initrd", takt)
     script = f"#!/bin/sh\nexec {shlex.join(arguments)}\n"
@@ -126,7 +147,7 @@ class System:
     def add_to(self, tree: Tree, takt: Path) -> None:
         plan = json.loads(self.golden["plan.json"])
         links = self.golden["unit-links"].split()
-        for name, guest in plan["guests"].items():
+        for name, guest in (plan["guests"] | plan.get("ordinary_guests", {})).items():
             golden = under(f"guests/{name}/", self.golden)
             # As in Nix, a runner's path changes with its content.
             guest["runner"] = guest["runner"].replace(COMMON_HASH, store_hash(repr(golden)))
@@ -134,6 +155,8 @@ class System:
                 guest["user_space"] = [f"/nix/store/{store_hash(repr(golden))}-guest-initrd"]
             if guest["runner"] not in tree.entries:
                 add_runner(tree, golden, guest, takt)
+            if "--own-user" in self.golden[f"units/microvm@{name}.service.d/overrides.conf"]:
+                tree.add_file(f"{guest['runner']}/bin/own-user", "")
             links.append(f"multi-user.target.wants/microvm@{name}.service")
 
         etc = f"{self.path}/etc"

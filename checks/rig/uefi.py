@@ -18,15 +18,18 @@ if TYPE_CHECKING:
 
 CODE = Path("/usr/share/OVMF/OVMF_CODE_4M.fd")
 VARIABLES = Path("/usr/share/OVMF/OVMF_VARS_4M.fd")
+SECURE_CODE = Path("/usr/share/OVMF/OVMF_CODE_4M.secboot.fd")
+SECURE_VARIABLES = Path("/usr/share/OVMF/OVMF_VARS_4M.ms.fd")
 ESP_START_MIB = 1
 ESP_SIZE_MIB = 96
+LOADER = "EFI/BOOT/BOOTX64.EFI"
 
 
 @functools.cache
-def code_for_nested_guests() -> bytes:
+def code_for_nested_guests(file: Path = CODE) -> bytes:
     """OVMF's interrupt handler restores CR8, which it never changes. In a nested guest that write
     can abort the emulator (QEMU 10, `assertion failed: (bql_locked())`), so it becomes no-ops."""
-    image = CODE.read_bytes()
+    image = file.read_bytes()
     # A firmware section: its size and type, the GUID of LZMA, four more bytes, and the stream.
     guid_index = image.index(uuid.UUID("ee4e5898-3914-4259-9d6e-dc7bd79403cf").bytes_le, 0, 4096)
     start = guid_index + 20
@@ -57,26 +60,38 @@ def add_first_generation(tree: Tree, system: "System") -> None:
     tree.add_file("/nix/registration", "\n".join(lines) + "\n")
 
 
-def write_boot_disk(disk: Path, files: dict[str, bytes]) -> None:
-    """An ESP with systemd-boot and the files."""
+def run(*command: str | Path, text: str = "") -> None:
+    subprocess.run(command, input=text.encode(), stdout=subprocess.PIPE, check=True)
+
+
+def fill_esp(partition: str | Path, files: dict[str, bytes]) -> None:
+    """With the files, and systemd-boot unless they have a loader."""
     loader = debian.read(
         "/usr/lib/systemd/boot/efi/systemd-bootx64.efi", debian.CACHE / "loader.tar"
     )
     version = re.search(rb"LoaderInfo: systemd-boot (\d+)", loader)
     assert version and int(version[1]) >= 260, "the locked NixOS needs systemd-boot 260 or later"
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, content in ({LOADER: loader} | files).items():
+            Path(scratch, name).parent.mkdir(parents=True, exist_ok=True)
+            Path(scratch, name).write_bytes(content)
+        run("mcopy", "-i", partition, "-s", *Path(scratch).iterdir(), "::")
 
-    def run(*command: str | Path, text: str = "") -> None:
-        subprocess.run(command, input=text.encode(), stdout=subprocess.PIPE, check=True)
 
+def write_boot_disk(disk: Path, files: dict[str, bytes]) -> None:
     run("truncate", f"--size={2 * ESP_START_MIB + ESP_SIZE_MIB}M", disk)
     run("sfdisk", disk, text=f"label: gpt\n{ESP_START_MIB}M,{ESP_SIZE_MIB}M,uefi\n")
     partition = f"{disk}@@{ESP_START_MIB}M"
     run("mformat", "-i", partition, "-F", "-T", str(ESP_SIZE_MIB * 2048))
+    fill_esp(partition, files)
+
+
+def write_boot_disc(iso: Path, files: dict[str, bytes]) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        for name, content in (files | {"EFI/BOOT/BOOTX64.EFI": loader}).items():
-            Path(scratch, name).parent.mkdir(parents=True, exist_ok=True)
-            Path(scratch, name).write_bytes(content)
-        run("mcopy", "-i", partition, "-s", *Path(scratch).iterdir(), "::")
+        # El Torito can describe up to 32 MiB.
+        run("mformat", "-i", Path(scratch, "esp"), "-C", "-T", str(31 * 2048))
+        fill_esp(Path(scratch, "esp"), files)
+        run("xorrisofs", "-quiet", "-e", "esp", "-no-emul-boot", "-o", iso, scratch)
 
 
 def write_esp(folder: Path, system: "System") -> list[str]:

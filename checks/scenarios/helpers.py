@@ -6,6 +6,8 @@ import re
 import shlex
 import uuid
 
+FIRST_GUEST_UID = 0x70000000
+
 
 def takt(arguments, status=0):
     found, output = machine.execute(f"takt {arguments} --json")

@@ -4,7 +4,7 @@ boot()
 
 with subtest("The vCPU alone is on CPU 1 at FIFO; QEMU is not root"):
     pid, vcpu = qemu_pid(), vcpu_tid()
-    assert machine.succeed(f"ps -o user= -p {pid}").strip() == "microvm"
+    assert machine.succeed(f"ps -o uid= -p {pid}").strip() == str(FIRST_GUEST_UID)
     threads = machine.succeed(f"ps -L -o tid=,cls=,rtprio=,comm= -p {pid}").splitlines()
     assert any("vhost-" in thread for thread in threads), threads
     for thread in threads:

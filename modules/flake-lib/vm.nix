@@ -18,9 +18,10 @@ let
   memoryMiB = 3072 + (layout.guestMemoryMiB + 1023) / 1024 * 1024;
 
   guest =
-    _: _:
+    _: it:
     impose {
       pci = [ ];
+      serialPorts = [ ];
       numaNode = null;
     }
     // {
@@ -33,7 +34,7 @@ let
         maxRoundTripUs = null;
       };
       # Emulation cannot keep a shorter period.
-      latency = lib.mkIf isEmulated (impose {
+      latency = lib.mkIf (isEmulated && it.realTime) (impose {
         periodUs = 10000;
       });
     };
@@ -52,6 +53,7 @@ in
     guests = lib.mapAttrs guest declared.takt.guests;
     # QEMU boots the kernel directly, so there is no other entry to choose or to go back to.
     gate = impose { enable = false; };
+    time.ptp = impose { interface = null; };
     stages = lib.mkOverride 40 [ ];
     tuning = impose {
       # Virtual CPUs read their counters too far apart for the kernel's check.

@@ -8,7 +8,7 @@
       serviceConfig = {
         Type = "oneshot";
         RemainAfterExit = true;
-        ExecStart = "${taktGuest.agent} await-release";
+        ExecStart = "${taktGuest.agent} await-release${lib.optionalString taktGuest.clock.followsHost " --clock"}";
       };
     };
   }

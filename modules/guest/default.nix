@@ -9,11 +9,15 @@
 {
   imports = [
     ./channel.nix
-    ./control.nix
+    ./clock.nix
     ./ethercat.nix
     ./fieldbus.nix
     ./health.nix
+    ./network.nix
     ./qemu.nix
+  ]
+  ++ lib.optionals taktGuest.realTime [
+    ./control.nix
     ./quiet.nix
     ./tuning.nix
   ];
@@ -26,7 +30,7 @@
   };
 
   systemd = {
-    services.takt-agent = {
+    services.takt-agent = lib.mkIf taktGuest.realTime {
       description = "takt's agent, which answers the host";
       wantedBy = [ "multi-user.target" ];
       path = [
@@ -44,7 +48,7 @@
   };
   networking.useNetworkd = lib.mkDefault true;
   # Only the host's root reaches the console, and it has the guest's memory anyway.
-  services.getty.autologinUser = lib.mkDefault "root";
+  services.getty.autologinUser = lib.mkIf taktGuest.realTime (lib.mkDefault "root");
 
   # The store is a read-only image, and nobody reads manuals on it.
   nix.enable = lib.mkDefault false;

@@ -18,7 +18,7 @@
     };
     startLimitIntervalSec = 0;
     serviceConfig = {
-      ExecStart = "${taktGuest.agent} heartbeat -- ${utils.escapeSystemdExecArgs taktGuest.controlServices}";
+      ExecStart = "${taktGuest.agent} heartbeat${lib.optionalString taktGuest.clock.followsHost " --clock"} -- ${utils.escapeSystemdExecArgs taktGuest.controlServices}";
       Restart = "always";
       OOMScoreAdjust = -1000;
     };

@@ -25,10 +25,13 @@ let
     ++ lib.zipListsWith (_: letter: "vd${letter}") volumes (
       lib.drop (if storeOnDisk then 1 else 0) lib.lowerChars
     );
-  threadedDrives = lib.concatMap (id: [
-    "-set"
-    "drive.${id}.aio=threads"
-  ]) drives;
+  driveSettings = lib.concatMap (
+    id:
+    lib.concatMap (setting: [
+      "-set"
+      "drive.${id}.${setting}"
+    ]) ([ "aio=threads" ] ++ hardware.driveLimits)
+  ) drives;
 
   mount = tag: share: {
     name = share.mountPoint;
@@ -48,9 +51,11 @@ in
   microvm = {
     inherit (hardware) cpu;
     hypervisor = checked "qemu";
-    vcpu = checked (lib.length taktGuest.cpus);
+    vcpu = checked taktGuest.vcpuCount;
     mem = checked (if drawsWarning then 2046 else memoryMiB);
     vsock.cid = checked taktGuest.vsockCid;
+    # pkgs/takt/src/guest/user.rs looks for it.
+    binScripts = lib.mkIf hardware.hasOwnUser { own-user = ""; };
     socket = "/run/${taktGuest.runtimeFolder}/microvm.qmp";
     # It would swap in nixpkgs' QEMU for tests.
     optimize.enable = false;
@@ -63,7 +68,7 @@ in
       };
       extraArgs =
         hardware.arguments
-        ++ threadedDrives
+        ++ driveSettings
         ++ lib.optionals drawsWarning [
           "-m"
           "2048M"

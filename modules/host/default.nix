@@ -28,6 +28,7 @@
     ./gate/unattended.nix
     ./logins.nix
     ./tuning/placement.nix
+    ./time.nix
   ];
 
   options.takt = {

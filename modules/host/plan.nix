@@ -50,30 +50,39 @@ let
     host_bandwidth = if hostBandwidthGBps != null then 8 * hostBandwidthGBps else hostBandwidthPercent;
   };
 
-  plan = {
-    format = "takt-plan";
-    version = 1;
-    boot = asData.boot // {
-      inherit (cfg.machine) vendor;
-      isolated_cpus = layout.isolatedCpus;
-      housekeeping_cpus = layout.housekeepingCpus;
-      huge_pages_1gib = cfg.hugePages1GiB;
-      kernel = "${config.boot.kernelPackages.kernel}";
-      initrd = "${config.system.build.initialRamdisk}";
-      kernel_parameters = config.boot.kernelParams;
-      kernel_modules = config.boot.kernelModules;
-      memory_mib = cfg.machine.memoryMiB;
-      worker_budget_us = cfg.tuning.workerBudgetUs;
-      inherit (cfg) stage;
+  guestsOf = import ./guests/plan.nix { inherit config lib; };
+
+  plan =
+    lib.optionalAttrs (layout.ordinaryGuests != { }) {
+      ordinary_guests = guestsOf layout.ordinaryGuests;
+    }
+    // {
+      format = "takt-plan";
+      version = 1;
+      boot =
+        asData.boot
+        // lib.optionalAttrs (layout.ordinaryCpus != [ ]) { ordinary_cpus = layout.ordinaryCpus; }
+        // {
+          inherit (cfg.machine) vendor;
+          isolated_cpus = layout.isolatedCpus;
+          housekeeping_cpus = layout.housekeepingCpus;
+          huge_pages_1gib = cfg.hugePages1GiB;
+          kernel = "${config.boot.kernelPackages.kernel}";
+          initrd = "${config.system.build.initialRamdisk}";
+          kernel_parameters = config.boot.kernelParams;
+          kernel_modules = config.boot.kernelModules;
+          memory_mib = cfg.machine.memoryMiB;
+          worker_budget_us = cfg.tuning.workerBudgetUs;
+          inherit (cfg) stage;
+        };
+      live = live // asData.live;
+      guests = guestsOf layout.realTimeGuests;
+      gate = if cfg.gate.enable then gate else null;
+      programs = {
+        stress_ng = lib.getExe pkgs.stress-ng;
+        nix_env = lib.getExe' config.nix.package "nix-env";
+      };
     };
-    live = live // asData.live;
-    guests = import ./guests/plan.nix { inherit config lib; };
-    gate = if cfg.gate.enable then gate else null;
-    programs = {
-      stress_ng = lib.getExe pkgs.stress-ng;
-      nix_env = lib.getExe' config.nix.package "nix-env";
-    };
-  };
 
   planFile = pkgs.writeTextFile {
     name = "takt-plan.json";

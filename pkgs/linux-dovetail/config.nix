@@ -40,6 +40,7 @@ lib.mergeAttrsList [
   (set yes [
     "SMP"
     "KVM_GUEST"
+    "PTP_1588_CLOCK_KVM"
     "X86_X2APIC"
     "ACPI"
     "ACPI_BUTTON"

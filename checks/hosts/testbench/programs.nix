@@ -11,13 +11,32 @@ let
       periodUs = 1000000;
     };
   };
+  # An ordinary guest with nothing to boot, which each trial waits for.
+  panel.takt.guests.panel = {
+    flavor = "image";
+    realTime = false;
+    requiredInTrials = true;
+    vcpus = 1;
+    memoryMiB = 32;
+    shutdown.timeoutSeconds = 1;
+    image.disks = [
+      {
+        name = "empty";
+        sizeMiB = 1;
+      }
+    ];
+  };
 in
 {
   installed = "first";
   common = {
-    imports = [ (import ./generations.nix { inherit lib; }).gated ];
+    imports = [
+      (import ./generations.nix { inherit lib; }).gated
+      panel
+    ];
     takt = {
       machine.cpus = lib.mkForce "0-2";
+      machine.memoryMiB = lib.mkForce 4160;
       gate.holdOnFailedAudit = true;
       guests.plc = small // {
         # The emulated card's reset would add ten seconds to each of many starts.

@@ -1,7 +1,7 @@
 # The flavors of a NixOS guest. A new one is a file here and a row below:
 #
 #   module           what it adds to the guest
-#   core             what makes it real-time, which decides how `takt` audits and measures it
+#   core             what makes it real-time, which decides how `takt` audits and measures it; or null
 #   library          the name of its Xenomai in pkgs, if it has one
 #   xenomaiOptions   which of a guest's `xenomai.*` options apply
 {
@@ -20,6 +20,12 @@
     core = "mercury";
     library = "xenomai-mercury";
     xenomaiOptions = [ "source" ];
+  };
+  nixos = {
+    module = ./nixos.nix;
+    core = null;
+    library = null;
+    xenomaiOptions = [ ];
   };
   preempt-rt = {
     module = ./preempt-rt.nix;

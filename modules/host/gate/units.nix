@@ -13,7 +13,7 @@ let
     + benchmarkCount * (gate.durationSeconds * 21 / 20 + 120)
     + lib.foldl' (sum: guest: sum + probationSeconds guest.health) 0 guests
     + 600;
-  guests = lib.attrValues cfg.guests;
+  guests = lib.attrValues cfg.layout.realTimeGuests;
   benchmarkCount = lib.length guests + lib.count (it: it.ethercat.maxRoundTripUs != null) guests;
   probationSeconds =
     health:

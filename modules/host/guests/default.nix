@@ -6,6 +6,7 @@
     ./machines.nix
     ./memory.nix
     ./options
+    ./ordinary.nix
     ./units.nix
   ];
 }

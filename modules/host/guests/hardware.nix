@@ -62,6 +62,7 @@ let
       "vfio-pci,host=${device.address}"
       # It changes the port's name, which an image may count on.
       + lib.optionalString (device.fieldbus && !guest.isImage) ",acpi-index=${toString device.acpiIndex}"
+      + lib.optionalString (device.romFile != null) ",romfile=${device.romFile}"
     )
   ]) guest.pci;
 
@@ -74,10 +75,24 @@ let
     },netdev=${interface.tap},mac=${mac},romfile="
   ];
 
+  # QEMU's own work on any file system, and cost the host's kernel nothing.
+  diskLimits = lib.optionals (!guest.realTime) [
+    "throttling.bps-total=${toString (guest.limits.diskMiBPerSecond * 1048576)}"
+    "throttling.iops-total=${toString guest.limits.diskRequestsPerSecond}"
+  ];
+
+  # A real-time guest ends instead, and so is pinned, counted and released anew.
+  rebootsByItself = lib.optionals (!guest.realTime) [
+    "-action"
+    "reboot=reset"
+  ];
+
   # Not microvm.shares, which would move the guest to small pages.
   share = tag: it: [
     "-fsdev"
-    "local,id=share-${tag},path=${it.folder},security_model=none,multidevs=remap${lib.optionalString it.readOnly ",readonly=on"}"
+    "local,id=share-${tag},path=${it.folder},security_model=none,multidevs=remap${lib.optionalString it.readOnly ",readonly=on"}${
+      lib.concatMapStrings (limit: ",${limit}") diskLimits
+    }"
     "-device"
     "virtio-9p-pci,fsdev=share-${tag},mount_tag=${tag}"
   ];
@@ -112,17 +127,21 @@ let
 in
 {
   inherit macs;
+  driveLimits = diskLimits ++ lib.optional (diskLimits != [ ]) "throttling.group=disks";
+  tpm = null;
 
   cpu =
     "host,migratable=off,invtsc=on,tsc-deadline=on,pmu=off"
     + lib.optionalString guest.hasHugePages ",kvm-hint-dedicated=on"
     # With MWAIT, the guest's idle driver would take the real core into deep C-states.
     + lib.optionalString (guest.idle == "halt-in-guest") ",monitor=off"
-    # The firmware may put shared memory at the top of the CPU's addresses. VFIO maps it for the cards,
+    # Windows then keeps time cheaply, and does not crash when it has had to wait for its CPU.
+    + lib.optionalString (guest.isImage && !guest.realTime) ",hv-relaxed=on,hv-time=on"
+    # The firmware may put a device's memory at the top of the CPU's addresses. VFIO maps it for the cards,
     # and QEMU aborts if that is beyond the IOMMU, which has 39 bits on many Intel desktops.
-    + lib.optionalString (
-      (guest.channel.enable || guest.hasHealthMemory) && guest.pci != [ ]
-    ) ",host-phys-bits-limit=39";
+    + lib.optionalString (lib.any (
+      card: card.gpu || guest.channel.enable || guest.hasHealthMemory
+    ) guest.pci) ",host-phys-bits-limit=39";
 
   # Without a fall back to emulation.
   machineOptions = {
@@ -140,7 +159,9 @@ in
     ++ lib.concatLists (lib.zipListsWith port guest.interfaces macs)
     ++ lib.concatLists (lib.mapAttrsToList share guest.shares)
     ++ channel
-    ++ health;
+    ++ health
+    ++ import ./ports.nix { inherit lib; } guest
+    ++ rebootsByItself;
 
   firstStartFiles = map (it: {
     kind = "folder";
@@ -148,8 +169,17 @@ in
     seed = lib.mapNullable (seed: "${seed}") it.seed;
   }) (lib.filter (it: it.source == null) shares);
 
-  neededFiles = map (it: {
-    path = it.folder;
-    writable = !it.readOnly;
-  }) (lib.filter (it: it.source != null) shares);
+  neededFiles =
+    map (it: {
+      path = it.folder;
+      writable = !it.readOnly;
+    }) (lib.filter (it: it.source != null) shares)
+    ++ map (path: {
+      inherit path;
+      writable = true;
+    }) guest.serialPorts
+    ++ map (path: {
+      inherit path;
+      writable = false;
+    }) (lib.remove null (lib.catAttrs "romFile" guest.pci));
 }

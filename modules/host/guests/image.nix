@@ -13,12 +13,23 @@ let
   machine = lib.concatStringsSep "," (
     [ "${board.${image.machine}}-${image.machineVersion}" ]
     ++ lib.mapAttrsToList (name: value: "${name}=${value}") hardware.machineOptions
+    ++ lib.optional uefi.secureBoot "smm=on"
   );
 
   # The format is in a copy's name, so that a changed one never meets the old content.
   drive = folder: it: {
     inherit (it) format use;
-    seed = "${it.file}";
+    content =
+      if it.file == null then
+        {
+          kind = "blank";
+          size_mib = it.sizeMiB;
+        }
+      else
+        {
+          kind = "file";
+          seed = "${it.file}";
+        };
     path =
       if it.use == "copy" then "${guest.stateFolder}/${folder}/${it.name}.${it.format}" else "${it.file}";
   };
@@ -38,13 +49,17 @@ let
     };
   codeAndVariables = format: code: variables: [
     (flashChip format "code" "read-only" code)
-    (flashChip format "variables" "copy" variables)
+    # Under another name, since the keys come with the first copy.
+    (flashChip format "${lib.optionalString uefi.secureBoot "secure-"}variables" "copy" variables)
   ];
+  ovmf = if image.tpm then pkgs.OVMF.override { tpmSupport = true; } else pkgs.OVMF;
   flash =
     if !uefi.enable then
       [ ]
+    else if uefi.code == null && uefi.secureBoot then
+      codeAndVariables "raw" pkgs.OVMFFull.firmware pkgs.OVMFFull.variablesMs
     else if uefi.code == null then
-      codeAndVariables "raw" pkgs.OVMF.firmware pkgs.OVMF.variables
+      codeAndVariables "raw" ovmf.firmware ovmf.variables
     else if uefi.variables == null then
       [ (flashChip uefi.format "ovmf" "copy" uefi.code) ]
     else
@@ -57,19 +72,37 @@ let
       "bus=ide.${toString (position / 2)},unit=${toString (lib.mod position 2)}"
     else
       "bus=ide.${toString position}";
+  ideDisksAmong = lib.count (it: it.bus == "ide");
   disk =
     index: it:
     let
-      position = lib.count (other: other.bus == "ide") (lib.take index image.disks);
+      position = ideDisksAmong (lib.take index image.disks);
       device = if it.bus == "ide" then "ide-hd,${idePlace position}" else "virtio-blk-pci";
       isBootDisk = index == 0 && image.kernel == null;
     in
     [
       "-drive"
-      "id=disk-${it.name},if=none,${driveOptions (drive "disks" it)}"
+      "id=disk-${it.name},if=none,${driveOptions (drive "disks" it)}${limits}"
       "-device"
       "${device},drive=disk-${it.name}${lib.optionalString isBootDisk ",bootindex=0"}"
     ];
+
+  disc = index: file: [
+    "-drive"
+    "id=disc${toString index},if=none,media=cdrom,format=raw,readonly=on,file=${file}${limits}"
+    "-device"
+    "ide-cd,${
+      idePlace (ideDisksAmong image.disks + index)
+    },drive=disc${toString index},bootindex=${toString (index + 1)}"
+  ];
+  limits = lib.concatMapStrings (it: ",${it}") hardware.driveLimits;
+
+  # `takt guest run` starts it.
+  tpm = {
+    swtpm = lib.getExe pkgs.swtpm;
+    state_folder = "${guest.stateFolder}/tpm";
+    socket = "/run/${guest.runtimeFolder}/tpm.sock";
+  };
 
   bootFiles = lib.filterAttrs (_: file: file != null) { inherit (image) kernel initrd; };
 
@@ -86,11 +119,10 @@ let
           inherit (hardware) cpu;
           inherit machine;
           m = "${toString guest.memoryMiB}M";
-          smp = lib.length guest.cpus;
+          smp = guest.vcpuCount;
           nodefaults = true;
           no-user-config = true;
-          # A guest that reboots starts afresh, and so is pinned and counted.
-          no-reboot = true;
+          no-reboot = guest.realTime;
           nographic = true;
           sandbox = "on";
           chardev = "stdio,id=stdio,signal=off";
@@ -105,10 +137,26 @@ let
       "-drive"
       "if=pflash,${driveOptions chip}"
     ]) flash)
+    # Only the firmware may then change its variables.
+    (lib.optionals uefi.secureBoot [
+      "-global"
+      "driver=cfi.pflash01,property=secure,value=on"
+    ])
     (lib.imap0 disk image.disks)
+    (lib.imap0 disc image.discs)
+    (lib.optionals image.tpm [
+      "-chardev"
+      "socket,id=takt-tpm,path=${tpm.socket}"
+      "-tpmdev"
+      "emulator,id=takt-tpm,chardev=takt-tpm"
+      "-device"
+      "tpm-tis,tpmdev=takt-tpm"
+    ])
     hardware.arguments
-    "-device"
-    "vhost-vsock-pci,guest-cid=${toString guest.vsockCid}"
+    (lib.optionals guest.realTime [
+      "-device"
+      "vhost-vsock-pci,guest-cid=${toString guest.vsockCid}"
+    ])
     image.extraQemuArguments
   ];
 
@@ -116,7 +164,11 @@ let
 in
 hardware
 // {
+  tpm = if image.tpm then tpm else null;
+
   runner = pkgs.writeTextFile {
+    # It is the one hook that runs after the file is written.
+    checkPhase = lib.optionalString hardware.hasOwnUser "touch $out/bin/own-user";
     name = "microvm-${guest.name}-microvm-run";
     destination = "/bin/microvm-run";
     executable = true;
@@ -128,10 +180,12 @@ hardware
 
   firstStartFiles =
     hardware.firstStartFiles
-    ++ map (it: {
-      kind = "file";
-      inherit (it) path seed;
-    }) drives.right;
+    ++ map (it: it.content // { inherit (it) path; }) drives.right
+    ++ lib.optional image.tpm {
+      kind = "folder";
+      path = tpm.state_folder;
+      seed = null;
+    };
 
   neededFiles =
     hardware.neededFiles
@@ -139,8 +193,8 @@ hardware
       inherit (it) path;
       writable = it.use == "in-place";
     }) drives.wrong
-    ++ lib.mapAttrsToList (_: file: {
+    ++ map (file: {
       path = "${file}";
       writable = false;
-    }) bootFiles;
+    }) (lib.attrValues bootFiles ++ image.discs);
 }

@@ -14,7 +14,8 @@ let
       lib.optionalString (builtins.match "[^:]*:[^:]*" device.address != null) "0000:" + device.address
     );
     id = lib.toLower device.id;
-    inherit (device) fieldbus;
+    inherit (device) fieldbus gpu;
+    romFile = lib.mapNullable (it: "${it}") device.romFile;
     # The guest's firmware passes this number on, so that the guest can tell its cards apart.
     acpiIndex = index;
   };
@@ -40,9 +41,14 @@ lib.mapAttrs (
     # Its row in the table of flavors. An image has none.
     traits = (import ../../guest/flavors).${declared.flavor} or null;
     cpus = parseCpus declared.cpus;
+    vcpuCount = lib.defaultTo (if cpus == [ ] then 2 else lib.length cpus) declared.vcpus;
+    # An ordinary guest's QEMU and disk cache get more, within a bound.
+    countedMiB = declared.memoryMiB + (if declared.realTime then 0 else 512);
     # Null when it is no CPU list.
     isolatedVcpus =
-      if declared.isolatedVcpus == null then
+      if !declared.realTime then
+        [ ]
+      else if declared.isolatedVcpus == null then
         lib.range 1 (lib.length cpus - 1)
       else
         cpuList.parse (lib.length cpus - 1) declared.isolatedVcpus;
@@ -50,7 +56,9 @@ lib.mapAttrs (
     isolatedInterruptCpus = lib.optionals declared.interrupts.isolate (lib.defaultTo [ ] interruptCpus);
     pci = lib.imap1 cardOf declared.pci;
     vsockCid = derivedCids.${name} or declared.vsockCid;
-    hasHugePages = cfg.guestStage.tunedQemu;
+    usb = map (it: it // { id = lib.mapNullable lib.toLower it.id; }) declared.usb;
+    isPinned = declared.realTime && cfg.guestStage.pinned;
+    hasHugePages = declared.realTime && cfg.guestStage.tunedQemu;
     hasHealthMemory = declared.health.heartbeat || declared.health.cycle;
     pageKiB = hugePageKiB.${declared.pageSize};
 

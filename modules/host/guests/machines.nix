@@ -22,11 +22,30 @@ let
         inherit (cfg.tuning) apicVirtualization;
         qemu = if guest.isImage then pkgs.qemu_kvm else microvm.qemu.package;
       } guest;
+      # What QEMU opens unknown to takt is given only to the user microvm.
+      namesFiles = lib.any (it: builtins.match ".*(/|ifname=|host=|usb-host).*" it != null);
+      userUnless = hasOwnFiles: { hasOwnUser = lib.defaultTo (!hasOwnFiles) guest.ownUser; };
+      isElsewhere =
+        it:
+        lib.hasPrefix "/" it.image
+        && !lib.hasPrefix "${guest.stateFolder}/" it.image
+        && !lib.hasPrefix builtins.storeDir it.image;
     in
     if guest.isImage then
-      import ./image.nix { inherit lib pkgs; } guest hardware
+      import ./image.nix { inherit lib pkgs; } guest (
+        hardware // userUnless (namesFiles guest.image.extraQemuArguments)
+      )
     else
       hardware
+      // userUnless (
+        namesFiles (lib.subtractLists hardware.arguments microvm.qemu.extraArgs)
+        || lib.any (it: it.type != "user") microvm.interfaces
+        || lib.any isElsewhere microvm.volumes
+        || microvm.devices != [ ]
+        || microvm.credentialFiles != { }
+        || microvm.extraArgsScript != null
+        || microvm.preStart != ""
+      )
       // {
         runner = microvm.declaredRunner;
         kernelModules = own.system.modulesTree;

@@ -37,6 +37,27 @@ let
       };
     };
 
+  # Only those that are set, since an older takt refuses a key that it does not know.
+  extrasOf =
+    guest:
+    lib.filterAttrs
+      (
+        _: it:
+        !lib.elem it [
+          null
+          false
+          [ ]
+        ]
+      )
+      {
+        inherit (guest) polling;
+        inherit (cfg.guestMachines.${guest.name}) tpm;
+        usb = map (lib.filterAttrs (_: it: it != null)) guest.usb;
+        screen_password_file = guest.screen.passwordFile;
+        required_in_trials = guest.requiredInTrials;
+        follows_host_clock = guest.clock.followsHost;
+      };
+
   busOf =
     { ethercat, ... }:
     lib.optionalAttrs ethercat.enable {
@@ -54,12 +75,12 @@ lib.mapAttrs (
   kindOf guest
   // channelOf guest
   // busOf guest
-  // lib.optionalAttrs guest.polling { polling = true; }
+  // extrasOf guest
   // {
-    inherit (guest) cpus;
-    flavor = guest.traits.core or "image";
+    cpus = if guest.cpus == [ ] then cfg.layout.housekeepingCpus else guest.cpus;
+    flavor = lib.defaultTo guest.flavor (guest.traits.core or null);
     pci = map (card: { inherit (card) address id; }) guest.pci;
-    inherit (cfg.guestStage) pinned;
+    pinned = guest.isPinned;
     memory_mib = guest.memoryMiB;
     page_kib = if guest.hasHugePages then guest.pageKiB else ordinaryPageKiB;
     numa_node = if guest.hasHugePages then guest.numaNode else null;
@@ -88,7 +109,7 @@ lib.mapAttrs (
       period_us = guest.latency.periodUs;
     };
     interrupts = {
-      cpus = if cfg.guestStage.pinned then guest.interruptCpus else null;
+      cpus = if guest.isPinned then guest.interruptCpus else null;
       inherit (guest.interrupts) priority;
     };
     host_network =
@@ -108,4 +129,4 @@ lib.mapAttrs (
     };
     console_log_mib = guest.consoleLogMiB;
   }
-) cfg.layout.guests
+)

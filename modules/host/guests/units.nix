@@ -25,10 +25,19 @@ let
   # A guest that has only been switched to has no CPUs or pages yet.
   onlyIfBooted = name: { ConditionPathExists = "/run/booted-system/etc/${dropIn name}"; };
 
-  # For taps, and for the copies and folders of a first start.
+  # "!" starts as root in the sandbox, and takt then becomes the guest's user.
+  step =
+    name: prefix: command:
+    if cfg.guestMachines.${name}.hasOwnUser then
+      "${lib.defaultTo "!" prefix}${takt} guest ${command} ${name} --own-user"
+    else
+      "${toString prefix}${takt} guest ${command} ${name}";
+
+  # For taps and mounts, and for the copies and folders of a first start.
   tools = with pkgs; [
     iproute2
     coreutils
+    util-linux
     gnutar
     bzip2
     gzip
@@ -47,6 +56,8 @@ let
       wants = [
         "takt-apply.service"
         "takt-watch.service"
+      ]
+      ++ lib.optionals guest.realTime [
         "takt-release@${name}.service"
         "takt-supervise@${name}.service"
       ];
@@ -63,12 +74,12 @@ let
         # "+" runs as root. "" drops microvm.nix's commands, which run programs, some as
         # root, from a folder that QEMU's user owns.
         ExecStartPre = [
-          "${takt} guest provide ${name}"
-          "+${takt} guest prepare ${name}"
+          (step name null "provide")
+          (step name "+" "prepare")
         ];
         ExecStart = [
           ""
-          "${takt} guest run ${name}"
+          (step name null "run")
         ];
         ExecStartPost = [
           ""

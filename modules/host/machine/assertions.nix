@@ -23,6 +23,9 @@ let
     (require (
       layout.machineCpus == [ ] || lib.elem 0 layout.machineCpus
     ) "takt.machine.cpus" cfg.machine.cpus "lacks CPU 0. List all CPUs that 'lscpu' shows online.")
+    (require (cfg.guests == { } || layout.realTimeGuests != { }) "takt.guests.*.realTime" false
+      "holds for every guest, so there is nothing to tune for. Add a real-time guest, or set takt.enable = false."
+    )
     (require (cfg.guests != { }) "takt.guests" { }
       "declares no guest, so there is nothing to tune for. Add one, or set takt.enable = false."
     )
@@ -34,7 +37,7 @@ let
 
   requireOfIdle = holds: require holds "takt.machine.idleCpus" cfg.machine.idleCpus;
   absentIdle = lib.subtractLists layout.machineCpus layout.idleCpus;
-  busyIdle = lib.intersectLists layout.guestCpus layout.idleCpus;
+  busyIdle = lib.intersectLists (layout.guestCpus ++ layout.ordinaryCpus) layout.idleCpus;
   idleCpus = [
     (requireOfIdle (
       cpuList.parse (lib.foldl' lib.max 0 layout.machineCpus) cfg.machine.idleCpus != null

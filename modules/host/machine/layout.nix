@@ -11,13 +11,17 @@ let
   parseCpus = parse (lib.foldl' lib.max 0 machineCpus);
 
   guests = import ../guests/layout.nix { inherit lib cfg parseCpus; };
-  guestCpus = lib.concatMap (guest: guest.cpus) (lib.attrValues guests);
+  realTimeGuests = lib.filterAttrs (_: guest: guest.realTime) guests;
+  ordinaryGuests = lib.filterAttrs (_: guest: !guest.realTime) guests;
+  cpusOf = some: lib.concatMap (guest: guest.cpus) (lib.attrValues some);
+  guestCpus = cpusOf realTimeGuests;
+  ordinaryCpus = cpusOf ordinaryGuests;
   idleCpus = parseCpus cfg.machine.idleCpus;
   interruptCpus = lib.unique (lib.concatMap (it: it.isolatedInterruptCpus) (lib.attrValues guests));
   isolatedCpus = lib.optionals cfg.isolatesCpus (
     lib.sort lib.lessThan (guestCpus ++ interruptCpus ++ idleCpus)
   );
-  guestMemoryMiB = lib.foldl' (sum: guest: sum + guest.memoryMiB) 0 (lib.attrValues cfg.guests);
+  guestMemoryMiB = lib.foldl' (sum: guest: sum + guest.countedMiB) 0 (lib.attrValues guests);
 in
 {
   options.takt.layout = lib.mkOption {
@@ -35,7 +39,10 @@ in
       idleCpus
       isolatedCpus
       machineCpus
+      ordinaryCpus
+      ordinaryGuests
+      realTimeGuests
       ;
-    housekeepingCpus = lib.subtractLists isolatedCpus machineCpus;
+    housekeepingCpus = lib.subtractLists (isolatedCpus ++ ordinaryCpus) machineCpus;
   };
 }

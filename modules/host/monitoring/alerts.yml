@@ -100,6 +100,18 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: "Guest {{ $labels.guest }} of {{ $labels.instance }} ended unasked. 'takt status' says how."
+      - alert: TaktOrdinaryGuestDown
+        expr: takt_ordinary_guest_up == 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "Guest {{ $labels.guest }} of {{ $labels.instance }} is down, and control goes on. 'takt audit' says why."
+      - alert: TaktGuestClockOff
+        expr: abs(takt_guest_clock_offset_seconds) > 1
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "The clock of guest {{ $labels.guest }} of {{ $labels.instance }} is {{ $value }} s off. A restart of the guest sets it."
       - alert: TaktVcpuPreempted
         # A card's interrupts preempt by design where interrupts.cpus puts them on the vCPU's CPU.
         expr: |

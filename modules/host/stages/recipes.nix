@@ -20,7 +20,7 @@ let
     settingsOf:
     lib.mapAttrs' (
       name: guest: lib.nameValuePair "microvm@${name}" (settingsOf guest)
-    ) cfg.layout.guests;
+    ) cfg.layout.realTimeGuests;
 
   # As Pamuk prints it, with the parameters that do not exist.
   thesis = {

@@ -75,8 +75,8 @@ let
     ];
 
   cacheWays = name: ways: [
-    (require (cfg.guests ? ${name}) "takt.tuning.cacheWays.<name>" name
-      "is no guest. Use one of ${lib.concatStringsSep ", " (lib.attrNames cfg.guests)}."
+    (require (cfg.layout.realTimeGuests ? ${name}) "takt.tuning.cacheWays.<name>" name
+      "is no guest. Use one of ${lib.concatStringsSep ", " (lib.attrNames cfg.layout.realTimeGuests)}."
     )
     (requireWithin 1 31 "takt.tuning.cacheWays.${name}" ways)
   ];

@@ -53,7 +53,9 @@ let
   cgroup =
     isLasting: it:
     let
-      guests = lib.filter (guest: holds it "microvm@${guest.name}") (lib.attrValues cfg.layout.guests);
+      guests = lib.filter (guest: holds it "microvm@${guest.name}") (
+        lib.attrValues cfg.layout.realTimeGuests
+      );
       hasThreads =
         it.kind == "services" || it.name == "user" || lib.any (holds it) (lib.attrNames services);
       # A template's list and its instance's add up.

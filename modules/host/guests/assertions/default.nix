@@ -73,11 +73,15 @@ let
   ofFullSystem =
     from guests [
       ./qemu-arguments.nix
+      ./risks.nix
       ./start.nix
     ]
     ++ from (lib.filter (guest: !guest.isImage) guests) [
-      ./own-kernel.nix
+      ./own-clock.nix
       ./own-machine.nix
+    ]
+    ++ from (lib.filter (guest: !guest.isImage && guest.realTime) guests) [
+      ./own-kernel.nix
       ./own-services.nix
     ];
 in
@@ -91,6 +95,8 @@ in
         ./channel.nix
         ./ethercat.nix
         ./health.nix
+        ./ordinary.nix
+        ./ports.nix
       ];
     }
     (lib.mkIf cfg.isValid (

@@ -30,6 +30,7 @@ let
     (require (isOnce normal.address allAddresses) (option "pci.*.address") written.address
       "is declared more than once. Give each card to one guest, once."
     )
+    (requireFile "pci.*.romFile" written.romFile)
   ];
 
   inherit (guest) interruptCpus;
@@ -37,7 +38,9 @@ let
   usableCpus = lib.subtractLists foreignCpus (
     lib.sort lib.lessThan (lib.unique (cfg.layout.housekeepingCpus ++ guest.cpus))
   );
-  spareCpus = with cfg.layout; lib.subtractLists ([ 0 ] ++ guestCpus ++ idleCpus) machineCpus;
+  spareCpus =
+    with cfg.layout;
+    lib.subtractLists ([ 0 ] ++ guestCpus ++ ordinaryCpus ++ idleCpus) machineCpus;
   isAmong = cpus: interruptCpus != [ ] && lib.subtractLists cpus interruptCpus == [ ];
   interrupts = lib.optionals (interruptCpus != null) [
     (
@@ -54,6 +57,11 @@ let
     )
   ];
 
+  byte = "(25[0-5]|2[0-4][0-9]|1[0-9]{2}|[1-9]?[0-9])";
+  ipv4 = "${byte}(\\.${byte}){3}";
+  ipv6 = "([0-9a-fA-F]{0,4}:){2,7}[0-9a-fA-F]{0,4}";
+  placeOf = it: "${it.bridge} ${dirOf (toString it.address)}";
+  allPlaces = map placeOf (lib.concatMap (it: it.interfaces) ([ guest ] ++ others));
   interface = it: [
     (require (matches "[a-zA-Z0-9_][a-zA-Z0-9_.-]{0,14}" it.bridge) (option "interfaces.*.bridge")
       it.bridge
@@ -63,6 +71,21 @@ let
       (option "interfaces.*.mac")
       it.mac
       ''is not a unicast MAC address. Write it as in "02:00:00:00:00:01", or leave it out.''
+    )
+    (require
+      (it.address == null || matches "(${ipv4})/([12]?[0-9]|3[0-2])|${ipv6}/[0-9]{1,3}" it.address)
+      (option "interfaces.*.address")
+      it.address
+      ''is not an address with its prefix length. Write it as in "192.168.10.20/24".''
+    )
+    (require (it.address == null || isOnce (placeOf it) allPlaces) (option "interfaces.*.address")
+      it.address
+      "is used twice on ${it.bridge}. Give each port an address of its own."
+    )
+    (require (it.gateway == null || it.address != null && matches "${ipv4}|${ipv6}" it.gateway)
+      (option "interfaces.*.gateway")
+      it.gateway
+      ''is not a router's address beside a fixed one. Write it as in "192.168.10.1", and set address.''
     )
   ];
 

@@ -41,6 +41,14 @@ let
       "is not a name of its own. Use at most 32 letters, digits, '_' and '-', and no name twice."
     )
     (requireFile "image.disks.*.file" it.file)
+    (require ((it.file == null) != (it.sizeMiB == null)) (option "image.disks.*.name") it.name
+      "has no one source. Give it either a file, or sizeMiB for a new empty disk."
+    )
+    (require (it.sizeMiB == null || it.sizeMiB > 0 && it.use == "copy" && it.format == "raw")
+      (option "image.disks.*.sizeMiB")
+      it.sizeMiB
+      "makes a raw disk of the guest's own. Use a size above 0, and leave out use and format."
+    )
     (require (
       it.bus != "ide" || it.use != "read-only"
     ) (option "image.disks.*.use") it.use ''is impossible on IDE. Use "copy", or bus = "virtio".'')
@@ -54,7 +62,7 @@ let
 
   bootable = [
     (requireOf "image.kernel" (
-      image.kernel != null || image.disks != [ ]
+      image.kernel != null || image.disks != [ ] || image.discs != [ ]
     ) "leaves nothing to boot. Give a kernel, or a disk in image.disks.")
     (requireOf "image.kernel"
       (image.kernel != null || (image.initrd == null && image.commandLine == ""))
@@ -67,12 +75,16 @@ let
       if image.uefi.code == null then image.uefi.variables == null else image.uefi.enable
     ) "does not fit. Your own OVMF needs image.uefi.enable and image.uefi.code.")
     (requireOf "image.machine" (
-      lib.length ideDisks <= maxIdeDisks
-    ) "has room for ${toString maxIdeDisks} IDE disks. Move the others to virtio.")
+      lib.length ideDisks + lib.length image.discs <= maxIdeDisks
+    ) "has room for ${toString maxIdeDisks} IDE disks and discs. Move the others to virtio.")
     (requireOf "image.login.user" (matches "[a-zA-Z0-9_][a-zA-Z0-9_.-]{0,31}" image.login.user)
       "is not a user's name. Use letters, digits, '_', '.' and '-'."
     )
+    (requireOf "image.uefi.secureBoot" (
+      !image.uefi.secureBoot || image.uefi.enable && image.machine == "q35"
+    ) ''needs image.uefi.enable and image.machine = "q35". Set those, or remove it.'')
     (map disk image.disks)
+    (map (requireFile "image.discs.*") image.discs)
     (map (path: requireFile path (valueOf path)) [
       "image.kernel"
       "image.initrd"
@@ -83,6 +95,11 @@ let
 in
 [
   (onlyFor [ "image" ] "image.kernel or image.disks" (image.kernel != null || image.disks != [ ]))
+  (onlyFor [ "image" ] "image.discs, image.tpm or image.uefi.secureBoot" (
+    image.discs != [ ] || image.tpm || image.uefi.secureBoot
+  ))
+  (onlyForNixos "clock.followsHost" guest.clock.followsHost)
+  (onlyForNixos "a port's address" (lib.any (it: it.address != null) guest.interfaces))
   (onlyWhereUsed "drivers" (xenomai.drivers != { }))
   (onlyWhereUsed "kernelSource" (xenomai.kernelSource != null))
   (onlyWhereUsed "source" (xenomai.source != null))

@@ -31,9 +31,9 @@ let
 in
 [
   (refuse "hypervisor" (is "qemu") "is not QEMU, the only one that takt can pin. Remove it.")
-  (refuse "vcpu" (is (
-    lib.length guest.cpus
-  )) "is not one vCPU for each of ${option "cpus"}. Remove it, and list the CPUs there.")
+  (refuse "vcpu" (is guest.vcpuCount)
+    "is not one vCPU for each of ${option "cpus"}. Remove it, and list the CPUs there."
+  )
   # At 2048 MiB takt tells microvm.nix another size, and has the last word with QEMU.
   (check (guest.memoryMiB != 2048) "mem" (
     mem: mem == guest.memoryMiB || guest.memoryMiB == 2048 && mem == 2046

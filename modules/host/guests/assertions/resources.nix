@@ -26,7 +26,9 @@ let
   nodeGuestsMiB = lib.foldl' (sum: it: sum + it.memoryMiB) 0 neighbours;
   # The firmware and the kernel's own tables keep a part of each node from becoming pages.
   nodeReserveMiB = 1024;
-  nodeless = lib.filter (it: it.pageSize == guest.pageSize && it.numaNode == null) others;
+  nodeless = lib.filter (
+    it: it.realTime && it.pageSize == guest.pageSize && it.numaNode == null
+  ) others;
 in
 [
   # It becomes a host name, a unit name and part of a socket's path.
@@ -34,7 +36,9 @@ in
     guest.name
     "is not a valid name. Use at most 32 letters, digits, '_' and '-'; begin with a letter and end with a letter or digit."
   )
-  (requireOf "cpus" (cpus != [ ]) "is not a list of one or more CPUs. ${cpuList.syntax}")
+  (requireOf "cpus" (
+    cpus != [ ] || !guest.realTime && guest.declared.cpus == [ ]
+  ) "is not a list of one or more CPUs. ${cpuList.syntax}")
   (requireOf "cpus" (
     !lib.elem 0 cpus
   ) "includes CPU 0, which keeps the host's time and cannot be isolated. Choose another CPU.")
@@ -49,7 +53,9 @@ in
     "is not a list of the guest's vCPUs. They count from 0 to ${toString (lib.length cpus - 1)}, and vCPU 0 cannot be isolated."
   )
 
-  (requireOf "memoryMiB" (guest.memoryMiB > 0 && lib.mod guest.memoryMiB pageMiB == 0)
+  (lib.optional (!guest.realTime) (requireWithin 32 1048576 "memoryMiB"))
+  (requireOf "memoryMiB"
+    (!guest.realTime || guest.memoryMiB > 0 && lib.mod guest.memoryMiB pageMiB == 0)
     "is not a whole number of ${guest.pageSize} pages. Use a positive multiple of ${toString pageMiB}, or another pageSize."
   )
   (requireOf "numaNode" (
@@ -70,4 +76,5 @@ in
   (requireWithin 1 1000 "restart.maxStarts")
   (requireWithin 60 2592000 "restart.withinSeconds")
   (requireWithin 1 64 "consoleLogMiB")
+  (requireWithin 200 100000 "clock.maxSlewPpm")
 ]

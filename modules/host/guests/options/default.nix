@@ -9,11 +9,14 @@ let
   guest = {
     imports = [
       ./channel.nix
+      ./clock.nix
       ./devices.nix
       ./ethercat.nix
       ./health.nix
       ./image.nix
       ./lifecycle.nix
+      ./ordinary.nix
+      ./ports.nix
       ./shapes.nix
       ./xenomai.nix
     ];
@@ -23,13 +26,17 @@ let
         default = "cobalt";
         description = ''
           NixOS with Xenomai's Cobalt core, with Xenomai's libraries on PREEMPT_RT, or with
-          PREEMPT_RT alone; or a system that was built elsewhere.
+          PREEMPT_RT alone; NixOS with its usual kernel, as an [ordinary guest](hmi.md); or a system that was built elsewhere.
         '';
       };
       cpus = mkOption {
         inherit (cpuList) type;
+        default = [ ];
         example = "4";
-        description = "The host CPUs that the guest has to itself, with one vCPU on each.";
+        description = ''
+          The host CPUs that the guest has to itself, with one vCPU on each. Only an ordinary guest
+          may have none, and then shares the housekeeping CPUs.
+        '';
       };
       isolatedVcpus = mkOption {
         type = types.nullOr cpuList.type;
@@ -81,7 +88,7 @@ let
         type = types.int;
         default = 1024;
         example = 4096;
-        description = "The guest's memory, reserved at boot in whole huge pages.";
+        description = "The guest's memory. A real-time guest's is reserved at boot, in whole huge pages.";
       };
       pageSize = mkOption {
         type = types.enum [
@@ -116,6 +123,14 @@ let
           system is kept, so never during a trial boot.
         '';
       };
+      ownUser = mkOption {
+        type = types.nullOr types.bool;
+        default = null;
+        description = ''
+          Whether the guest's QEMU runs as a [user of its own](security.md#each-guests-user), and not as `microvm`.
+          Null means yes, unless you give QEMU files or devices in a way that takt cannot follow.
+        '';
+      };
       config = mkOption {
         type = types.deferredModule;
         default = { };
@@ -139,7 +154,7 @@ in
     guests = mkOption {
       type = types.attrsOf (types.submodule guest);
       default = { };
-      description = "The real-time guests, by name.";
+      description = "The guests, by name. At least one is a real-time guest.";
     };
     machine.nodeMemoryMiB = mkOption {
       type = types.listOf types.int;

@@ -24,6 +24,16 @@ let
         `fieldbus0`, brings it up, and sends nothing there by itself. An image must see to that on its own.
       '';
     };
+    gpu = mkOption {
+      type = types.bool;
+      default = false;
+      description = "Whether it is a [graphics card](ports.md#a-graphics-card), whose large memory needs room that the IOMMU reaches.";
+    };
+    romFile = mkOption {
+      type = with types; nullOr (either str path);
+      default = null;
+      description = "Firmware that the guest gets in place of the card's own. Built-in graphics often have none.";
+    };
   };
 
   interface.options = {
@@ -36,15 +46,28 @@ let
       type = types.enum [
         "virtio"
         "e1000"
+        "e1000e"
       ];
       default = "virtio";
       description = "The network card that the guest sees.";
+    };
+    address = mkOption {
+      type = types.nullOr types.str;
+      default = null;
+      example = "192.168.10.20/24";
+      description = "A NixOS guest's fixed address there, with its prefix length. With null it asks by DHCP.";
+    };
+    gateway = mkOption {
+      type = types.nullOr types.str;
+      default = null;
+      example = "192.168.10.1";
+      description = "The router that goes with `address`.";
     };
     mac = mkOption {
       type = types.nullOr types.str;
       default = null;
       example = "02:00:00:00:00:01";
-      description = "Its address. Null derives one from the names of host and guest, so give each host its own name.";
+      description = "Its MAC address. Null derives one from the names of host and guest, so give each host its own name.";
     };
   };
 

@@ -11,8 +11,8 @@ in
   options.health = {
     heartbeat = mkOption {
       type = types.bool;
-      default = config.flavor != "image";
-      defaultText = lib.literalMD "`true` for NixOS, `false` for an image";
+      default = config.flavor != "image" && (config.realTime || config.clock.followsHost);
+      defaultText = lib.literalMD "`true` for NixOS, unless it is an ordinary guest with its own time; `false` for an image";
       description = ''
         Whether the guest runs `takt heartbeat`, which shows the host that it lives, what its control
         services do, and what it logs. An image must start that itself.

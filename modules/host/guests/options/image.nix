@@ -29,9 +29,16 @@ let
       description = "Names the guest's own copy, `/var/lib/takt/guests/NAME/disks/DISK.FORMAT`.";
     };
     file = mkOption {
-      type = fileType;
+      type = types.nullOr fileType;
+      default = null;
       example = "/var/lib/takt/images/rootfs.ext4";
       description = "The disk image. A string stays outside the Nix store; a Nix path is copied into it.";
+    };
+    sizeMiB = mkOption {
+      type = types.nullOr types.int;
+      default = null;
+      example = 65536;
+      description = "Instead of `file`, the size of a new empty disk. It takes all of that room at the guest's first start.";
     };
     format = format "The file's format. It is never guessed.";
     bus = mkOption {
@@ -60,7 +67,7 @@ in
   options.image = {
     core = mkOption {
       type = types.enum (
-        lib.unique (lib.catAttrs "core" (lib.attrValues (import ../../../guest/flavors)))
+        lib.remove null (lib.unique (lib.catAttrs "core" (lib.attrValues (import ../../../guest/flavors))))
       );
       default = "cobalt";
       description = "What makes the image real-time. It decides what the audit expects, and the benchmark's tool.";
@@ -88,6 +95,7 @@ in
     };
     uefi = {
       enable = lib.mkEnableOption "OVMF as the firmware, instead of SeaBIOS";
+      secureBoot = lib.mkEnableOption "Secure Boot, with Microsoft's keys unless you give `variables`";
       code = optionalFile "Your own OVMF. With null it is nixpkgs'.";
       variables = optionalFile ''
         The variable store that goes with `code`; the guest gets a copy. With null, `code` holds
@@ -100,6 +108,13 @@ in
       default = [ ];
       description = "The disks, in the order in which the guest finds them.";
     };
+    discs = mkOption {
+      type = types.listOf fileType;
+      default = [ ];
+      example = [ "/var/lib/takt/images/windows.iso" ];
+      description = "ISO files, each in a DVD drive. The firmware tries them when the first disk does not boot.";
+    };
+    tpm = lib.mkEnableOption "an emulated TPM 2.0, whose state lies with the guest's data";
     access = mkOption {
       type = types.enum [
         "agent"

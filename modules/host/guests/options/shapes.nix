@@ -21,6 +21,8 @@ in
       (misfitsOf controlServices ''is not a list of services' names. Write it as in [ "robot" ].'')
       (misfitsOf pci ''is not a list of cards, each with its address and id. Write it as in [ { address = "0000:03:00.0"; id = "5112:2200"; } ], and copy both from 'lspci -Dnn'.'')
       (misfitsOf interfaces ''is not a list of ports, each with its bridge. Write it as in [ { bridge = "br0"; } ].'')
+      (misfitsOf usb ''is not a list of devices, each with its id or port. Write it as in [ { id = "064f:03e9"; } ].'')
+      (misfitsOf serialPorts ''is not a list of devices. Write it as in [ "/dev/ttyS1" ].'')
       (misfitsOf shares ''is not a set of shares by their tags. Write it as in { recipes.source = "/var/lib/takt/recipes"; }.'')
       (misfitsOf image.disks ''is not a list of disks, each with its name and file. Write it as in [ { name = "root"; file = "/var/lib/takt/images/rootfs.ext4"; } ].'')
     ];

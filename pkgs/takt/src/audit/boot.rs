@@ -103,7 +103,7 @@ pub(crate) fn settled(machine: &Machine, plan: &Plan) -> Vec<Finding> {
     );
 
     findings.extend(crate::guest::memory::observe_pools(machine, plan));
-    if plan.guests.values().any(|guest| !guest.pci.is_empty()) {
+    if plan.all_guests().any(|(_, guest)| !guest.pci.is_empty()) {
         findings.push(iommu(machine));
     }
     if declares("intel_pstate=disable") || declares("amd_pstate=disable") {

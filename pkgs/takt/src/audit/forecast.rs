@@ -44,11 +44,13 @@ pub(crate) fn obstacles(machine: &Machine, plan: &Plan) -> Vec<Finding> {
     findings.extend(processor_features(machine, plan));
     findings.extend(frequency_driver(machine, plan));
     findings.extend(frequency::turbo_without_a_driver(machine, plan));
-    for (name, guest) in &plan.guests {
+    for (name, guest) in plan.all_guests().filter(|it| plan.trial_needs(it.0)) {
         let present = guest.pci.iter().filter(|card| {
             (Device::at(machine, &card.address).id()).is_ok_and(|id| id.as_ref() == Some(&card.id))
         });
         findings.extend(present.map(|card| passthrough(machine, plan, (name, guest), card)));
+    }
+    for (name, guest) in &plan.guests {
         findings.extend(numa::observe(machine, name, guest, None));
     }
     if let Some(gate) = &plan.gate {
@@ -71,7 +73,7 @@ fn frequency_driver(machine: &Machine, plan: &Plan) -> Option<Finding> {
 }
 
 fn cards(plan: &Plan) -> impl Iterator<Item = &PciDevice> {
-    plan.guests.values().flat_map(|guest| &guest.pci)
+    plan.all_guests().flat_map(|(_, guest)| &guest.pci)
 }
 
 /// Takes from the `names` of a folder of /sys/class those that go to a guest.

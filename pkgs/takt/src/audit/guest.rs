@@ -14,6 +14,38 @@ use crate::guest::exit_counts::ExitCounts;
 use crate::guest::process::Qemu;
 use crate::guest::{check, client, interrupts, memory};
 
+/// Whether the guest runs, and its QEMU if it does.
+pub(super) fn running(
+    machine: &Machine,
+    plan: &Plan,
+    name: &str,
+    guest: &Guest,
+) -> (Finding, Option<Qemu>) {
+    let remark = ExitCounts::of(machine, name).remark();
+    let (answer, qemu) = match Qemu::find(machine, name) {
+        Ok(Some(qemu)) => {
+            let found = format!("process {}{remark}", qemu.pid);
+            (Ok(Answer::Right(found)), Some(qemu))
+        }
+        Ok(None) => {
+            // Why it cannot start is more use than that it has not.
+            let obstacle = super::preflight::check(machine, plan, guest).err();
+            let found =
+                obstacle.map_or("not running".into(), |why| format!("not running: {why:#}"));
+            match plan.trial_needs(name) {
+                true => (Ok(Answer::Wrong(found + &remark)), None),
+                false => (Ok(Answer::NotApplicable(found + &remark)), None),
+            }
+        }
+        Err(error) => (Err(error), None),
+    };
+    (check(name, "running", "QEMU with KVM").answer(answer), qemu)
+}
+
+pub(super) fn unprivileged(machine: &Machine, name: &str, qemu: &Qemu) -> Finding {
+    check(name, "unprivileged", "not root, no capabilities").answer(privileges(machine, qemu.pid))
+}
+
 pub fn observe(
     machine: &Machine,
     plan: &Plan,
@@ -21,27 +53,14 @@ pub fn observe(
     guest: &Guest,
     scope: Scope,
 ) -> Vec<Finding> {
-    let running = check(name, "running", "QEMU with KVM");
-    let remark = ExitCounts::of(machine, name).remark();
-    let qemu = match Qemu::find(machine, name) {
-        Ok(Some(qemu)) => qemu,
-        Ok(None) => {
-            // Why it cannot start is more use than that it has not.
-            let obstacle = super::preflight::check(machine, plan, guest).err();
-            let found =
-                obstacle.map_or("not running".into(), |why| format!("not running: {why:#}"));
-            return vec![running.answer(Ok(Answer::Wrong(found + &remark)))];
-        }
-        Err(error) => return vec![running.answer(Err(error))],
+    let (running, qemu) = running(machine, plan, name, guest);
+    let mut findings = vec![running];
+    let Some(qemu) = qemu else {
+        return findings;
     };
-    let mut findings =
-        vec![running.answer(Ok(Answer::Right(format!("process {}{remark}", qemu.pid))))];
     findings.extend(placement(plan, name, guest, &qemu));
     findings.extend(memory::observe(machine, name, guest, qemu.pid));
-    findings.push(
-        check(name, "unprivileged", "not root, no capabilities")
-            .answer(privileges(machine, qemu.pid)),
-    );
+    findings.push(unprivileged(machine, name, &qemu));
     for device in &guest.pci {
         let expected = format!("{} on {}, held by QEMU", device.id, pci::VFIO_DRIVER);
         let found = passthrough(machine, device, qemu.pid);

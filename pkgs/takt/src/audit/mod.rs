@@ -7,6 +7,7 @@ pub(crate) mod forecast;
 mod frequency;
 pub mod guest;
 pub mod guest_status;
+pub(crate) mod ordinary;
 mod polling;
 pub mod preflight;
 pub(crate) mod scope;
@@ -84,6 +85,9 @@ impl Audit {
         findings.extend(tune::observe(machine, plan));
         for (name, guest) in &plan.guests {
             findings.extend(guest::observe(machine, plan, name, guest, scope));
+        }
+        for (name, guest) in &plan.ordinary_guests {
+            findings.extend(ordinary::observe(machine, plan, name, guest));
         }
         findings.extend(disks::observe(machine, plan));
         findings.extend(snapshot_gaps(machine));

@@ -5,7 +5,7 @@ use takt_model::plan::{Guest, Plan};
 use takt_sys::Machine;
 
 use super::boot;
-use crate::guest::{memory, taps, vfio};
+use crate::guest::{memory, screen, taps, vfio};
 
 pub fn check(machine: &Machine, plan: &Plan, guest: &Guest) -> Result<()> {
     ensure!(
@@ -21,6 +21,13 @@ pub fn check(machine: &Machine, plan: &Plan, guest: &Guest) -> Result<()> {
         );
     }
     memory::ensure_free(machine, guest)?;
+    if let Some(file) = guest
+        .screen_password_file
+        .as_ref()
+        .filter(|_| machine.is_live())
+    {
+        screen::password_in(file)?;
+    }
     vfio::check(machine, plan, guest)?;
     taps::check_bridges(machine, guest)
 }

@@ -35,7 +35,7 @@ pub(super) fn caches(machine: &Machine, plan: &Plan) -> Option<Finding> {
         // On x86 the folder index2 is the cache of that level.
         let users = machine.read(format!("{CPU}/cpu{cpu}/cache/index2/shared_cpu_list"));
         let users = CpuSet::from_list(&users.ok()?).ok()?;
-        let hosts = users.within(&plan.boot.housekeeping_cpus);
+        let hosts = users.within(&plan.boot.all_cpus().without(&plan.boot.isolated_cpus));
         (!hosts.is_empty())
             .then(|| format!("CPU {cpu} shares its L2 cache with the host's CPU {hosts}"))
     };

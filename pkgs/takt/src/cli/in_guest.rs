@@ -20,9 +20,16 @@ pub(super) enum Command {
     Heartbeat {
         /// The control services to report on, in the order of the declaration
         services: Vec<String>,
+        /// Also report how far this guest's clock is from the host's
+        #[arg(long)]
+        clock: bool,
     },
     /// Waits, in a guest, until the host lets control services start.
-    AwaitRelease,
+    AwaitRelease {
+        /// Then set this guest's clock to the host's
+        #[arg(long)]
+        clock: bool,
+    },
     /// Tunes a guest's EtherCAT port, or starts or stops IgH's master on it.
     Ethercat {
         step: EthercatStep,
@@ -66,8 +73,16 @@ pub(super) fn run(command: Command) -> Result<bool> {
             }
             EthercatStep::Stop => master::stop(machine, &name)?,
         },
-        Command::Heartbeat { services } => takt_agent::heartbeat::run(machine, &services)?,
-        Command::AwaitRelease => takt_agent::await_release(machine),
+        Command::Heartbeat { services, clock } => {
+            takt_agent::heartbeat::run(machine, &services, clock)?;
+        }
+        Command::AwaitRelease { clock } => {
+            takt_agent::await_release(machine);
+            if clock {
+                // A wrong time of day is no reason to hold the plant.
+                warn_on_error(takt_agent::clock::step_to_host());
+            }
+        }
     }
     Ok(true)
 }

@@ -89,7 +89,10 @@ impl LiveActions<'_> {
         report_progress("running the checks");
         wait::retry(timeout, RETRY_PAUSE, || run_checks(&settings.checks))?;
         report_progress("waiting for the guests");
-        let boots = wait::retry(timeout, RETRY_PAUSE, || self.guest_boot_ids())?;
+        let boots = wait::retry(timeout, RETRY_PAUSE, || {
+            audit::ordinary::ensure_required_run(machine, plan)?;
+            self.guest_boot_ids()
+        })?;
         self.audit()?;
 
         for (name, guest) in &plan.guests {

@@ -9,15 +9,28 @@ pub mod interrupts;
 pub mod memory;
 pub(crate) mod numa;
 pub mod process;
+pub mod screen;
 mod serial;
 pub(crate) mod taps;
+pub mod usb;
+pub mod user;
 pub(crate) mod vfio;
 
+use std::path::Path;
+
+use anyhow::Result;
 use takt_model::finding::Check;
+use takt_sys::files;
 
 /// microvm.nix's name for the guest's service.
 pub(crate) fn unit_name(guest_name: &str) -> String {
     format!("microvm@{guest_name}.service")
+}
+
+fn password_in(file: &Path) -> Result<String> {
+    let text = files::read_text(file, 1024)?;
+    let first_line = text.trim_start_matches('\u{feff}').lines().next();
+    Ok(first_line.unwrap_or_default().to_owned())
 }
 
 pub(crate) fn check(name: &str, aspect: &str, expected: impl ToString) -> Check {

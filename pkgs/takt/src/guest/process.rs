@@ -21,18 +21,21 @@ impl Qemu {
     }
 
     pub fn among(machine: &Machine, all: &[Thread], guest_name: &str) -> Result<Option<Self>> {
-        // Anyone can name a thread or a user unit; only root fills the system's slice.
-        let cgroup = format!(
-            "0::/system.slice/system-microvm.slice/{}",
-            unit_name(guest_name)
-        );
+        // Anyone can name a thread or a user unit; only root fills these slices.
+        let is_guests = |line: &str| {
+            line.rsplit_once('/').is_some_and(|(slice, unit)| {
+                let is_known = slice == "0::/system.slice/system-microvm.slice"
+                    || slice.starts_with("0::/takt_ordinary_");
+                is_known && unit == unit_name(guest_name)
+            })
+        };
         for vcpu in all
             .iter()
             .filter(|thread| threads::vcpu_index(&thread.name) == Some(0))
         {
             let cgroups = machine.read(format!("/proc/{}/cgroup", vcpu.pid));
             let cgroups = threads::unless_ended(machine, cgroups)?.unwrap_or_default();
-            if cgroups.lines().any(|line| line == cgroup) {
+            if cgroups.lines().any(is_guests) {
                 return Ok(Some(Self::of_process(all, vcpu.pid)));
             }
         }

@@ -151,7 +151,7 @@ fn check_neighbour(
     if has_it(guest) {
         return Ok(());
     }
-    if let Some((owner, _)) = plan.guests.iter().find(|(_, other)| has_it(other)) {
+    if let Some((owner, _)) = plan.all_guests().find(|(_, other)| has_it(other)) {
         bail!("guest {owner} has that one; move a card to another slot, or give one guest both");
     }
     let driver = member.driver();

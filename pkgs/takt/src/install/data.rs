@@ -28,7 +28,7 @@ pub(super) fn tie_to_root(root: &Path, uuid: &str) -> Result<()> {
 /// The guests' files that a reinstall does not keep.
 pub fn files_on_root(plan: &Plan) -> Vec<&NeededFile> {
     let elsewhere = [MOUNT_POINT, "nix/store", "dev", "run"].map(|it| Path::new("/").join(it));
-    let files = plan.guests.values().flat_map(|guest| &guest.needed_files);
+    let files = plan.all_guests().flat_map(|(_, guest)| &guest.needed_files);
     let is_on_root = |file: &&NeededFile| !elsewhere.iter().any(|it| file.path.starts_with(it));
     files.filter(is_on_root).collect()
 }

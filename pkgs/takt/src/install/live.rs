@@ -44,7 +44,7 @@ pub fn obstacles_to_booting(machine: &Machine, payload: &Payload, disks: &[&str]
                 .trim_end()
                 .to_owned()
         }));
-        for (name, guest) in &plan.guests {
+        for (name, guest) in plan.all_guests() {
             for address in guest.pci.iter().map(|card| &card.address) {
                 let lost = vfio::disks_on(&Device::at(machine, address)).unwrap_or_default();
                 let lost = lost.iter().filter(|disk| disks.contains(&disk.as_str()));

@@ -11,7 +11,7 @@ use crate::guest::unit_name;
 
 /// The active plan with guest `name` as `next` has it, if a restart is all that takes.
 pub fn adopt(active: &Plan, next: &Plan, name: &str) -> Result<Plan> {
-    active.guest(name)?;
+    active.any_guest(name)?;
     let changes = Diff::between(active, next)?.changes;
     let mut own = changes
         .iter()
@@ -25,9 +25,11 @@ pub fn adopt(active: &Plan, next: &Plan, name: &str) -> Result<Plan> {
         );
     }
     let mut merged = active.clone();
-    merged
-        .guests
-        .insert(name.to_owned(), next.guest(name)?.clone());
+    let guests = match active.guests.contains_key(name) {
+        true => &mut merged.guests,
+        false => &mut merged.ordinary_guests,
+    };
+    guests.insert(name.to_owned(), next.any_guest(name)?.clone());
     Ok(merged)
 }
 
@@ -43,7 +45,9 @@ pub fn restart(machine: &Machine, name: &str) -> Result<()> {
     let state = RunState::of(machine);
     let lock = state.lock()?;
     let active = state.require_active_plan()?;
-    super::interlock::ensure_no_trial(machine, &active)?;
+    if active.trial_needs(name) {
+        super::interlock::ensure_no_trial(machine, &active)?;
+    }
     let merged = adopt(&active, &declared_plan(machine)?, name)?;
     let names = [name.to_owned()];
     stop(&names)?;

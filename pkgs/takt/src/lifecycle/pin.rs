@@ -13,15 +13,15 @@ use takt_sys::warning::warn;
 use takt_sys::{Machine, wait};
 
 use crate::audit::guest as audit;
-use crate::guest::ide;
 use crate::guest::process::Qemu;
+use crate::guest::{ide, screen};
 use crate::tune::placement;
 
 const START_TIMEOUT: Duration = Duration::from_secs(30);
 const POLL_PAUSE: Duration = Duration::from_millis(20);
 
 pub fn pin_and_run(machine: &Machine, plan: &Plan, name: &str) -> Result<()> {
-    let guest = plan.guest(name)?;
+    let guest = plan.any_guest(name)?;
     let stream = wait::retry(START_TIMEOUT, POLL_PAUSE, || Qmp::dial(&guest.qmp_socket))?;
     let mut qmp = Qmp::greet(stream)?;
     let outcome = pin_then_continue(machine, plan, name, &mut qmp);
@@ -33,7 +33,7 @@ pub fn pin_and_run(machine: &Machine, plan: &Plan, name: &str) -> Result<()> {
 }
 
 fn pin_then_continue(machine: &Machine, plan: &Plan, name: &str, qmp: &mut Qmp) -> Result<()> {
-    let guest = plan.guest(name)?;
+    let guest = plan.any_guest(name)?;
     ensure!(
         qmp.uses_kvm()?,
         "QEMU emulates the guest instead of using KVM"
@@ -43,10 +43,17 @@ fn pin_then_continue(machine: &Machine, plan: &Plan, name: &str, qmp: &mut Qmp) 
     {
         warn(error.context("the guest may not find its IDE disks"));
     }
+    if let Some(file) = &guest.screen_password_file {
+        screen::set_password(qmp, file)?;
+    }
+    let find = || Qemu::find(machine, name)?.context("QEMU's vCPU threads are not in its service");
+    if plan.ordinary_guests.contains_key(name) {
+        // KVM's timer thread does not inherit QEMU's CPUs.
+        place_helpers(machine, plan, &find()?)?;
+    }
     if !guest.pinned {
         return qmp.execute("cont").map(drop);
     }
-    let find = || Qemu::find(machine, name)?.context("QEMU's vCPU threads are not in its service");
     let qemu = find()?;
     // Root acts on these ids, so QEMU's word alone is not enough.
     let reported: Vec<u32> = qmp.vcpus()?.iter().map(|vcpu| vcpu.thread_id).collect();

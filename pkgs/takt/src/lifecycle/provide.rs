@@ -6,10 +6,11 @@ use std::io::ErrorKind;
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::{Context, Result};
-use rustix::fs::Access;
+use anyhow::{Context, Result, ensure};
+use rustix::fs::{Access, FallocateFlags, fallocate};
 use takt_model::guest::{FirstStartFile, NeededFile};
 use takt_model::plan::Guest;
+use takt_sys::space::Space;
 use takt_sys::{files, programs};
 
 pub fn provide(guest: &Guest) -> Result<()> {
@@ -29,17 +30,14 @@ fn check_access(file: &NeededFile) -> Result<()> {
 }
 
 fn make_once(file: &FirstStartFile) -> Result<()> {
-    let (path, seed) = match file {
-        FirstStartFile::File { path, seed } => (path, Some(seed)),
-        FirstStartFile::Folder { path, seed } => (path, seed.as_ref()),
-    };
+    let (path, seed) = file.path_and_seed();
     let origin = path.with_file_name(hidden_name(path, "origin")?);
     match path.symlink_metadata() {
         Err(error) if error.kind() == ErrorKind::NotFound => {}
         present => {
             present.with_context(|| format!("cannot read {}", path.display()))?;
             if let (Some(seed), Ok(first)) = (seed, fs::read_link(&origin))
-                && first != *seed
+                && first != seed
             {
                 let (path, seed) = (path.display(), seed.display());
                 eprintln!("takt: {path} stays as it is; to start over from {seed}, move it away");
@@ -49,7 +47,7 @@ fn make_once(file: &FirstStartFile) -> Result<()> {
     }
     if let Some(seed) = seed {
         check_access(&NeededFile {
-            path: seed.clone(),
+            path: seed.to_owned(),
             writable: false,
         })?;
     }
@@ -101,6 +99,17 @@ fn fill(temporary: &Path, file: &FirstStartFile) -> Result<()> {
                 "-T",
             ];
             programs::quietly(Command::new("cp").args(flags).args([seed, temporary])).map(drop)
+        }
+        // Not sparse, or the guest could later fill the disk under the controller's data.
+        FirstStartFile::Blank { size_mib, .. } => {
+            let disk = Space::of(temporary)?;
+            let spare_mib = disk.free_bytes.saturating_sub(disk.least_free_bytes()) >> 20;
+            ensure!(
+                *size_mib <= spare_mib,
+                "it takes {size_mib} MiB, and {spare_mib} MiB can be spared"
+            );
+            let file = File::create(temporary)?;
+            Ok(fallocate(file, FallocateFlags::empty(), 0, size_mib << 20)?)
         }
         FirstStartFile::Folder { seed, .. } => {
             fs::create_dir(temporary)?;

@@ -1,4 +1,5 @@
-//! The processes beside a guest's QEMU: the server of its shared memory, and the console's relay.
+//! The processes beside a guest's QEMU: the server of its shared memory, its TPM, and the
+//! console's relay.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -9,17 +10,33 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use takt_channel::Geometry;
 use takt_channel::server::Server;
-use takt_model::plan::Guest;
+use takt_model::guest::Tpm;
+use takt_model::plan::{Guest, Plan};
+use takt_sys::{Machine, programs, sched};
 
 use crate::guest::console::log::{self, Log};
 use crate::guest::console::relay;
 
 /// Returns only if QEMU cannot be started.
-pub(crate) fn become_qemu(name: &str, guest: &Guest) -> Result<()> {
+pub(crate) fn become_qemu(machine: &Machine, plan: &Plan, name: &str) -> Result<()> {
+    let guest = plan.any_guest(name)?;
+    if plan.ordinary_guests.contains_key(name) {
+        sched::set_cpus(machine, std::process::id(), &guest.cpus)?;
+    }
     if guest.channel.is_some() || guest.has_health_memory() {
         start_channel_server(name)?;
     }
+    guest.tpm.iter().try_for_each(start_tpm)?;
     match relay::become_qemu(name, guest)? {}
+}
+
+/// swtpm returns once QEMU can connect, and ends when QEMU does.
+fn start_tpm(tpm: &Tpm) -> Result<()> {
+    let state = format!("dir={},mode=0600", tpm.state_folder.display());
+    let control = format!("type=unixio,path={}", tpm.socket.display());
+    let mut swtpm = Command::new(&tpm.swtpm);
+    swtpm.args(["socket", "--tpm2", "--daemon", "--terminate"]);
+    programs::run(swtpm.args(["--tpmstate", &state, "--ctrl", &control]))
 }
 
 /// Returns once QEMU can connect, which it tries only once.

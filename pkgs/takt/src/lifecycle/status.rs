@@ -50,6 +50,8 @@ pub struct Status {
     /// From the active plan to that of the system which boots next.
     pending: Option<Diff>,
     guests: Vec<GuestSummary>,
+    /// The machine is in service without them.
+    ordinary_guests: Vec<GuestSummary>,
     emulated: Option<bool>,
 }
 
@@ -114,7 +116,7 @@ impl Status {
             let is_frozen = health
                 .as_ref()
                 .is_some_and(|it| it.condition == Condition::Frozen);
-            let status = (running && !is_frozen)
+            let status = (running && !is_frozen && active.guests.contains_key(name))
                 .then(|| client::status(guest).ok())
                 .flatten();
             let ends = ExitCounts::of(machine, name);
@@ -157,6 +159,8 @@ impl Status {
             unreadable_trial: rolled_back.as_ref().err().map(|why| format!("{why:#}")),
             rolled_back: rolled_back.unwrap_or_default(),
             guests: active.guests.iter().map(summarise).collect::<Result<_>>()?,
+            ordinary_guests: (active.ordinary_guests.iter().map(summarise))
+                .collect::<Result<_>>()?,
             emulated: cpuinfo::is_emulated(machine).ok(),
         })
     }
@@ -223,6 +227,19 @@ impl Status {
 }
 
 impl GuestSummary {
+    fn describe(&self, without_answer: &str) -> String {
+        let state = match (self.running, self.released) {
+            (false, _) if self.given_up => {
+                "down, and not restarted any more; 'takt audit' says why, and 'takt guest restart' tries again"
+            }
+            (false, _) => "not running; 'takt audit' says why",
+            (true, None) => without_answer,
+            (true, Some(false)) => "running; its control services are held",
+            (true, Some(true)) => "running; its control services are released",
+        };
+        format!("{}: {state}{}", self.name, self.remark)
+    }
+
     fn works(&self) -> bool {
         let is_faulty = self.health.as_ref().is_some_and(Health::is_faulty);
         let is_held = self.release.as_ref().is_some_and(|it| it.is_held);
@@ -267,16 +284,10 @@ impl fmt::Display for Status {
             row("Last trial", why)?;
         }
         for guest in &self.guests {
-            let state = match (guest.running, guest.released) {
-                (false, _) if guest.given_up => {
-                    "down, and not restarted any more; 'takt audit' says why, and 'takt guest restart' tries again"
-                }
-                (false, _) => "not running; 'takt audit' says why",
-                (true, None) => "running, but its agent does not answer",
-                (true, Some(false)) => "running; its control services are held",
-                (true, Some(true)) => "running; its control services are released",
-            };
-            row("Guest", &format!("{}: {state}{}", guest.name, guest.remark))?;
+            row(
+                "Guest",
+                &guest.describe("running, but its agent does not answer"),
+            )?;
             for fault in guest.release.iter().flat_map(|it| &it.faults) {
                 row("", &format!("The audit before its release failed: {fault}"))?;
             }
@@ -284,6 +295,9 @@ impl fmt::Display for Status {
             let unwatched = guest.running.then(|| "Nothing supervises it.".into());
             (health.or(unwatched).unwrap_or_default().lines())
                 .try_for_each(|line| row("", line))?;
+        }
+        for guest in &self.ordinary_guests {
+            row("Guest", &guest.describe("running, with no real-time claim"))?;
         }
         if self.emulated == Some(true) {
             writeln!(out, "{EMULATED}")?;

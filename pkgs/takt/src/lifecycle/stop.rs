@@ -5,14 +5,14 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use serde_json::json;
 use takt_model::guest::ShutdownRequest;
-use takt_model::plan::Guest;
+use takt_model::plan::{Guest, Plan};
 use takt_sys::qmp::Qmp;
-use takt_sys::warning::warn;
+use takt_sys::warning::{warn, warn_on_error};
 use takt_sys::{Machine, wait};
 
 use crate::guest::console::shell::Shell;
 use crate::guest::exit_counts::ExitCounts;
-use crate::guest::taps;
+use crate::guest::{taps, user};
 
 /// A guest that is still booting misses the request. systemd takes eight within two
 /// seconds as an order to reboot at once, so they come slowly.
@@ -70,6 +70,8 @@ fn request(guest: &Guest) -> Result<bool> {
     }
     let mut qmp = monitor(guest)?;
     if guest.shutdown.request == ShutdownRequest::CtrlAltDel {
+        // Or an ordinary guest would only reboot.
+        qmp.execute_with("set-action", json!({"reboot": "shutdown"}))?;
         let keys = ["ctrl", "alt", "delete"].map(|key| json!({"type": "qcode", "data": key}));
         qmp.execute_with("send-key", json!({ "keys": keys }))?;
     } else {
@@ -79,10 +81,14 @@ fn request(guest: &Guest) -> Result<bool> {
 }
 
 /// After every end, asked for or not. The cards stay with VFIO, which keeps them quiet.
-pub(crate) fn clean_up(machine: &Machine, name: &str, guest: &Guest) -> Result<()> {
+pub(crate) fn clean_up(machine: &Machine, plan: &Plan, name: &str) -> Result<()> {
     let said = |variable| std::env::var(variable).unwrap_or_default();
     ExitCounts::update(machine, name, |ends| {
+        // An ordinary guest may power off when it likes.
+        ends.is_stopping |=
+            plan.ordinary_guests.contains_key(name) && said("SERVICE_RESULT") == "success";
         ends.record(&said("EXIT_CODE"), &said("EXIT_STATUS"))
     })?;
-    taps::remove(machine, guest)
+    warn_on_error(user::give_devices_back(plan, name));
+    taps::remove(machine, plan.any_guest(name)?)
 }

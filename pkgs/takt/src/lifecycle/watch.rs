@@ -1,5 +1,6 @@
 //! Looking after what changes while guests run: interrupts come and go with drivers, links
-//! and guests, and no event announces them. Threads can starve behind a vCPU.
+//! and guests, and no event announces them. Threads can starve behind a vCPU, and USB devices
+//! are plugged in.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -8,6 +9,7 @@ use takt_model::text::printable;
 use takt_sys::Machine;
 use takt_sys::state::RunState;
 
+use crate::guest::usb;
 use crate::tune::placement;
 use crate::tune::watch_loop::WatchLoop;
 
@@ -23,6 +25,7 @@ pub(crate) fn watch(machine: &Machine) -> ! {
                 // First, because it frees the threads that the placement might wait for.
                 let mut errors = watch_loop.pass(machine, &plan);
                 errors.extend(placement::place_irqs(machine, &plan));
+                errors.extend(usb::hand_over(machine, &plan).err());
                 errors
             }
             Err(error) => vec![error],

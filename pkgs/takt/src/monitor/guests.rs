@@ -1,6 +1,7 @@
 //! Metrics of the guests, as the host's scheduler sees them.
 
 use anyhow::{Context, Result};
+use takt_channel::health;
 use takt_model::plan::{Guest, Plan};
 use takt_sys::Machine;
 use takt_sys::threads::{Thread, age_s, field, unless_ended};
@@ -35,11 +36,28 @@ const TIMESLICES: Metric = metric(
     "vcpu_timeslices_total",
     "How often the vCPU's thread got its CPU, each time after one such wait.",
 );
+const ORDINARY_UP: Metric = metric(
+    "ordinary_guest_up",
+    "Whether the ordinary guest's QEMU runs under KVM.",
+);
+const CLOCK_OFFSET: Metric = metric(
+    "guest_clock_offset_seconds",
+    "How far the guest's clock is ahead of the host's, as the guest says.",
+);
 
 /// One guest's trouble does not hide the others.
 pub(super) fn collect(out: &mut Exposition, machine: &Machine, plan: &Plan) -> Result<()> {
     let each = plan.guests.iter();
     let outcomes: Vec<_> = (each.map(|(name, it)| of_guest(out, machine, name, it))).collect();
+    for name in plan.ordinary_guests.keys() {
+        let is_up = Qemu::find(machine, name)?.is_some();
+        out.add_flag(ORDINARY_UP, &[("guest", name)], is_up);
+    }
+    for (name, guest) in plan.all_guests().filter(|it| it.1.follows_host_clock) {
+        let memory = health::connect(&machine.path(guest.runtime_folder())).ok();
+        let offset_s = memory.and_then(|it| health::clock_offset_s(&it));
+        out.add_known(CLOCK_OFFSET, &[("guest", name)], offset_s.map(f64::from));
+    }
     outcomes.into_iter().collect()
 }
 

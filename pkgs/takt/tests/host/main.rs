@@ -9,6 +9,7 @@ mod firmware;
 mod gate;
 mod guest;
 mod guest_placement;
+mod ordinary;
 #[allow(dead_code)]
 #[path = "../inspect/pc.rs"]
 mod pc;

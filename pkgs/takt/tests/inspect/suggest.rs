@@ -269,3 +269,30 @@ fn proposes_a_spare_core_for_a_cards_interrupts_and_warns_of_its_io_ports() {
     let small = with_card("0 1 2");
     assert!(!text("suggest --card 0000:03:00.0", small.root(), 0).contains("isolate"));
 }
+
+#[test]
+fn an_hmi_gets_two_spare_cores_or_shares_the_hosts() {
+    let with_hmi = |pc: &Pc, mib, status| {
+        json(
+            &format!("suggest --hmi-memory-mib {mib}"),
+            pc.root(),
+            status,
+        )
+    };
+    let found = with_hmi(&Pc::new("0 1 2 3 4"), 4096, 0);
+    assert_eq!(
+        (&found["housekeeping"], &found["hmi"]["cpus"]),
+        (&json!([0, 1]), &json!([2, 3]))
+    );
+    assert_says(found["nix"].as_str().unwrap(), "cpus = \"0-4\";");
+    let found = with_hmi(&Pc::new("0 1 2 3"), 4096, 0);
+    assert_eq!(
+        (&found["housekeeping"], &found["hmi"]["cpus"]),
+        (&json!([0, 1, 2]), &json!([]))
+    );
+    let refusal = &with_hmi(&Pc::hybrid(), 13000, 1)["refusal"];
+    assert_says(
+        refusal.as_str().unwrap(),
+        "need 16584 MiB, and it has 16384 MiB",
+    );
+}

@@ -1,8 +1,9 @@
-//! All of takt that runs in a guest: the agent on vsock, the heartbeat, and the EtherCAT port.
+//! All of takt that runs in a guest: the agent on vsock, the heartbeat, the clock and the EtherCAT port.
 
 use takt_sys::paths::RELEASE_MARK;
 
 pub mod bus_bench;
+pub mod clock;
 mod core_dump;
 pub mod ethercat;
 pub mod heartbeat;

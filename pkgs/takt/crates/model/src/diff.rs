@@ -46,14 +46,34 @@ fn takes_effect(path: &[&str]) -> TakesEffect {
     match path {
         ["live", ..] | ["guests", _, "latency", ..] => TakesEffect::Live,
         [
-            "guests",
+            "guests" | "ordinary_guests",
             _,
-            "runner" | "flavor" | "vcpu_priority" | "control_services" | "core" | "console_login"
-            | "host_network" | "first_start_files" | "needed_files" | "interfaces" | "shutdown"
-            | "console_log_mib" | "idle" | "isolated_vcpus" | "channel" | "health"
-            | "kernel_modules" | "ethercat",
+            "runner"
+            | "flavor"
+            | "vcpu_priority"
+            | "control_services"
+            | "core"
+            | "console_login"
+            | "host_network"
+            | "first_start_files"
+            | "needed_files"
+            | "interfaces"
+            | "shutdown"
+            | "console_log_mib"
+            | "idle"
+            | "isolated_vcpus"
+            | "channel"
+            | "health"
+            | "kernel_modules"
+            | "ethercat"
+            | "usb"
+            | "tpm"
+            | "screen_password_file"
+            | "follows_host_clock"
+            | "required_in_trials",
             ..,
-        ] => TakesEffect::GuestRestart,
+        ]
+        | ["ordinary_guests", _, "memory_mib"] => TakesEffect::GuestRestart,
         _ => TakesEffect::Reboot,
     }
 }
@@ -64,7 +84,7 @@ fn compare(path: &[&str], old: &Value, new: &Value, changes: &mut Vec<Change>) {
         // The helper programs are no part of how the machine is tuned.
         _ if path == ["programs"] => {}
         // It changes only with the runner.
-        _ if matches!(path, ["guests", _, "user_space"]) => {}
+        _ if matches!(path, [_, _, "user_space"]) => {}
         (Value::Object(old_map), Value::Object(new_map)) => {
             for key in old_map
                 .keys()
@@ -79,7 +99,8 @@ fn compare(path: &[&str], old: &Value, new: &Value, changes: &mut Vec<Change>) {
             old: old.clone(),
             new: new.clone(),
             takes_effect: takes_effect(path),
-            guest: (path.get(1).filter(|_| path[0] == "guests")).map(|name| name.to_string()),
+            guest: (path.get(1).filter(|_| path[0].ends_with("guests")))
+                .map(|name| name.to_string()),
         }),
     }
 }

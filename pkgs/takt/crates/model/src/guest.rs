@@ -13,6 +13,8 @@ use crate::run::Tool;
 
 pub const GIB_PAGE_KIB: u64 = 1 << 20;
 pub const ORDINARY_PAGE_KIB: u64 = 4;
+/// What an ordinary guest's QEMU and disk cache may take besides, as in modules/host/guests/layout.nix.
+pub const OVERHEAD_MIB: u64 = 512;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -21,9 +23,9 @@ pub struct Guest {
     /// An image's; the other flavors imply theirs.
     #[serde(default)]
     pub core: Option<Core>,
-    /// vCPU 0 runs on the lowest, and so on.
+    /// vCPU 0 runs on the lowest, and so on. An ordinary guest's threads run on any of them.
     pub cpus: CpuSet,
-    /// False in the stages that leave the vCPUs to the scheduler.
+    /// False for an ordinary guest, and in the stages that leave the vCPUs to the scheduler.
     #[serde(default = "yes")]
     pub pinned: bool,
     pub vcpu_priority: u8,
@@ -79,6 +81,18 @@ pub struct Guest {
     /// They lie among those, and are no user space.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kernel_modules: Option<PathBuf>,
+    /// Whether a trial fails while this ordinary guest is down.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub required_in_trials: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub usb: Vec<UsbDevice>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tpm: Option<Tpm>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub screen_password_file: Option<PathBuf>,
+    /// Its heartbeat then reports how far its clock is from the host's.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub follows_host_clock: bool,
 }
 
 fn yes() -> bool {
@@ -94,12 +108,13 @@ fn console_log_mib() -> u64 {
 }
 
 impl Guest {
+    /// Of a real-time guest.
     pub fn core(&self) -> Core {
         match self.flavor {
             Flavor::Cobalt => Core::Cobalt,
             Flavor::Mercury => Core::Mercury,
             Flavor::PreemptRt => Core::PreemptRt,
-            Flavor::Image => self.core.unwrap_or(Core::Cobalt),
+            Flavor::Image | Flavor::Nixos => self.core.unwrap_or(Core::Cobalt),
         }
     }
 
@@ -127,6 +142,8 @@ pub enum Flavor {
     Mercury,
     PreemptRt,
     Image,
+    /// With NixOS' usual kernel, and so always an ordinary guest.
+    Nixos,
 }
 
 /// What makes a guest real-time.
@@ -152,6 +169,24 @@ pub struct PciDevice {
     pub address: String,
     /// `vendor:device`, in lower case.
     pub id: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum UsbDevice {
+    /// `vendor:product`, in lower case.
+    Id(String),
+    /// Its name in /sys/bus/usb/devices.
+    Port(String),
+}
+
+/// An emulated TPM.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Tpm {
+    pub swtpm: PathBuf,
+    pub state_folder: PathBuf,
+    pub socket: PathBuf,
 }
 
 /// The interfaces that the host's configuration names, which no card of the guest may hold.
@@ -213,6 +248,8 @@ pub struct Channel {
 pub enum FirstStartFile {
     /// A copy of `seed`.
     File { path: PathBuf, seed: PathBuf },
+    /// A new disk, which takes all of its room at once.
+    Blank { path: PathBuf, size_mib: u64 },
     /// Empty, or filled from the tarball `seed`.
     Folder {
         path: PathBuf,
@@ -220,7 +257,17 @@ pub enum FirstStartFile {
     },
 }
 
-/// A file or folder that QEMU uses where it lies.
+impl FirstStartFile {
+    pub fn path_and_seed(&self) -> (&Path, Option<&Path>) {
+        match self {
+            Self::File { path, seed } => (path, Some(seed)),
+            Self::Blank { path, .. } => (path, None),
+            Self::Folder { path, seed } => (path, seed.as_deref()),
+        }
+    }
+}
+
+/// A file, folder or device that QEMU uses where it lies.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct NeededFile {

@@ -17,7 +17,11 @@ use crate::versioned::{self, Versioned};
 pub struct Plan {
     pub boot: Boot,
     pub live: Live,
+    /// The real-time guests.
     pub guests: BTreeMap<String, Guest>,
+    /// Those with no real-time claim, which are not pinned, measured or released.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ordinary_guests: BTreeMap<String, Guest>,
     /// `None` when new systems are not tried.
     pub gate: Option<GateSettings>,
     pub programs: Programs,
@@ -35,6 +39,9 @@ pub struct Boot {
     pub vendor: Vendor,
     pub isolated_cpus: CpuSet,
     pub housekeeping_cpus: CpuSet,
+    /// Those that ordinary guests have to themselves, and that are in neither set above.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ordinary_cpus: CpuSet,
     pub huge_pages_1gib: u32,
     pub kernel: PathBuf,
     pub initrd: PathBuf,
@@ -189,11 +196,31 @@ impl Plan {
         Ok(plan)
     }
 
+    /// A real-time guest.
     pub fn guest(&self, name: &str) -> Result<&Guest> {
-        self.guests.get(name).with_context(|| {
-            let names: Vec<_> = self.guests.keys().collect();
+        ensure!(
+            !self.ordinary_guests.contains_key(name),
+            "{name} is an ordinary guest, which has no agent and is not measured; \
+             'takt status' shows whether it runs"
+        );
+        self.any_guest(name)
+    }
+
+    pub fn all_guests(&self) -> impl Iterator<Item = (&String, &Guest)> + Clone {
+        self.guests.iter().chain(&self.ordinary_guests)
+    }
+
+    pub fn any_guest(&self, name: &str) -> Result<&Guest> {
+        let found = self.guests.get(name).or(self.ordinary_guests.get(name));
+        found.with_context(|| {
+            let names: Vec<_> = self.all_guests().map(|it| it.0).collect();
             format!("the plan has no guest {name:?}; its guests are {names:?}")
         })
+    }
+
+    /// Whether the audit, and so a trial, fails while that guest is down.
+    pub fn trial_needs(&self, name: &str) -> bool {
+        (self.ordinary_guests.get(name)).is_none_or(|it| it.required_in_trials)
     }
 
     /// The isolated CPUs that run a vCPU.
@@ -256,6 +283,12 @@ impl Plan {
             );
             unclaimed = unclaimed.without(&guest.cpus);
         }
+        for (name, guest) in &self.ordinary_guests {
+            ensure!(
+                !guest.pinned && !guest.cpus.overlaps(isolated) && !self.guests.contains_key(name),
+                "the ordinary guest {name:?} must have a name of its own, and no isolated CPU"
+            );
+        }
         for FileValue { path, .. } in self.live.writes.iter().chain(&self.boot.reads_back) {
             ensure!(
                 ["/sys/", "/proc/sys/"]
@@ -266,8 +299,8 @@ impl Plan {
             );
         }
 
-        let addresses = self.guests.values().flat_map(|guest| &guest.pci);
-        let names = (self.guests.keys())
+        let addresses = self.all_guests().flat_map(|(_, guest)| &guest.pci);
+        let names = (self.all_guests().map(|it| it.0))
             .chain(self.live.sysctls.keys())
             .chain(addresses.map(|device| &device.address));
         for name in names {
@@ -284,6 +317,7 @@ impl Plan {
 impl Boot {
     pub fn all_cpus(&self) -> CpuSet {
         let housekeeping = self.housekeeping_cpus.iter();
-        housekeeping.chain(self.isolated_cpus.iter()).collect()
+        let others = self.isolated_cpus.iter().chain(self.ordinary_cpus.iter());
+        housekeeping.chain(others).collect()
     }
 }

@@ -97,7 +97,7 @@ impl<'a> RunState<'a> {
     /// A full or read-only disk is no reason to leave the machine untuned, so the links only
     /// warn; a guest does not start from a wrong one.
     pub fn activate(&self, plan: &Plan) -> Result<()> {
-        for (name, guest) in &plan.guests {
+        for (name, guest) in plan.all_guests() {
             let link = self.machine.path(&guest.runner_link);
             let outcomes = [
                 files::link_atomically(&link, &guest.runner),

@@ -29,7 +29,11 @@ impl Consent {
         names: &[String],
     ) -> Result<bool> {
         let mut running = Vec::new();
-        for name in names {
+        // An ordinary guest controls nothing.
+        for name in names
+            .iter()
+            .filter(|it| !plan.ordinary_guests.contains_key(*it))
+        {
             let guest = plan.guest(name)?;
             if !self.yes {
                 // A guest that does not answer may still be cycling.

@@ -27,7 +27,7 @@ pub(crate) struct Args {
 
 pub(super) fn run(args: Args) -> Result<bool> {
     let plan = RunState::of(&Machine::live()).require_active_plan()?;
-    let guest = plan.guest(&args.guest)?;
+    let guest = plan.any_guest(&args.guest)?;
     let kept = || log::read(&log::folder_of(&args.guest).join(log::CONSOLE));
     if args.log {
         // A reader that leaves early, as `head` does, is no error.

@@ -4,7 +4,7 @@ use std::env;
 use std::sync::atomic::Ordering;
 
 use anyhow::{Result, ensure};
-use takt_model::plan::Plan;
+use takt_model::plan::{Guest, Plan};
 use takt_model::trial::Outcome;
 use takt_sys::Machine;
 use takt_sys::state::RunState;
@@ -12,7 +12,7 @@ use takt_sys::state::RunState;
 use super::confirm::{Consent, can_ask};
 use crate::cli::output::Output;
 use crate::gate;
-use crate::guest::{client, unit_name};
+use crate::guest::{client, unit_name, user};
 use crate::lifecycle::signals::stop_on_signals;
 use crate::lifecycle::update::{self, Change};
 use crate::lifecycle::{control, pin, prepare, provide, release, serve, stop};
@@ -56,10 +56,10 @@ pub(crate) enum Command {
     EndUpdate,
     /// Makes the disks and shares of a first start. The guest's service runs this.
     #[command(hide = true)]
-    Provide { name: String },
+    Provide(Step),
     /// Starts the console's relay, and becomes QEMU. The guest's service runs this.
     #[command(hide = true)]
-    Run { name: String },
+    Run(Step),
     /// Logs and serves the console that is on its standard input and output.
     #[command(hide = true)]
     Relay { name: String },
@@ -70,7 +70,7 @@ pub(crate) enum Command {
     #[command(hide = true)]
     CleanUp { name: String },
     /// Checks the machine and binds the guest's devices. The guest's service runs this.
-    Prepare { name: String },
+    Prepare(Step),
     /// Pins the paused guest, then lets it run. The guest's service runs this.
     Pin { name: String },
     /// Audits, and lets the control services start once the gate allows it. takt-release@ runs this.
@@ -80,6 +80,25 @@ pub(crate) enum Command {
         #[arg(long)]
         force: bool,
     },
+}
+
+/// A step of a guest's start.
+#[derive(clap::Args)]
+pub(crate) struct Step {
+    name: String,
+    /// QEMU runs as the guest's own user
+    #[arg(long, hide = true)]
+    own_user: bool,
+}
+
+impl Step {
+    /// The guest, once this process is the user that its QEMU runs as.
+    fn enter<'a>(&self, plan: &'a Plan) -> Result<&'a Guest> {
+        if self.own_user {
+            user::enter(plan, &self.name)?;
+        }
+        plan.any_guest(&self.name)
+    }
 }
 
 #[derive(clap::Args)]
@@ -108,8 +127,8 @@ pub(super) fn run(command: Command) -> Result<bool> {
         Command::Status { name, output } => {
             output.print(&client::status(plan.guest(&name)?)?)?;
         }
-        Command::Prepare { name } => {
-            prepare::prepare(&machine, &plan, plan.guest(&name)?)?;
+        Command::Prepare(Step { name, own_user }) => {
+            prepare::prepare(&machine, &plan, &name, own_user)?;
             control::forget_stop(&machine, &name)?;
         }
         Command::Update(programs) => {
@@ -141,7 +160,9 @@ pub(super) fn run(command: Command) -> Result<bool> {
             }
             control::restart(&machine, &name)?;
         }
-        Command::Start { name } => plan.guest(&name).and_then(|_| control::start(&[name]))?,
+        Command::Start { name } => plan
+            .any_guest(&name)
+            .and_then(|_| control::start(&[name]))?,
         Command::Supervise { name } => {
             let is_stopped = stop_on_signals(&machine)?;
             supervise(&machine, &plan, &name, &|| {
@@ -150,20 +171,25 @@ pub(super) fn run(command: Command) -> Result<bool> {
         }
         Command::Release { name, force } => release::release(&machine, &name, force)?,
         Command::Pin { name } => pin::pin_and_run(&machine, &plan, &name)?,
-        Command::Provide { name } => provide::provide(plan.guest(&name)?)?,
-        Command::Run { name } => serve::become_qemu(&name, plan.guest(&name)?)?,
-        Command::ServeChannel { name } => serve::serve_channel(plan.guest(&name)?)?,
-        Command::Relay { name } => serve::relay_standard_streams(&name, plan.guest(&name)?)?,
+        Command::Provide(step) => provide::provide(step.enter(&plan)?)?,
+        Command::Run(step) => step
+            .enter(&plan)
+            .and_then(|_| serve::become_qemu(&machine, &plan, &step.name))?,
+        Command::ServeChannel { name } => serve::serve_channel(plan.any_guest(&name)?)?,
+        Command::Relay { name } => serve::relay_standard_streams(&name, plan.any_guest(&name)?)?,
         // The guest's own service, which has always run this command. It does so also when QEMU
         // has ended by itself, and then names no process.
         Command::Stop { name, .. } if is_run_by_service_of(&machine, &name) => {
             if let Ok(pid) = env::var("MAINPID") {
-                stop::shut_down(&machine, &name, plan.guest(&name)?, pid.parse()?)?;
+                stop::shut_down(&machine, &name, plan.any_guest(&name)?, pid.parse()?)?;
             }
         }
         Command::Stop { name, consent } => {
             let gate = RunState::of(&machine).gate()?;
-            if gate.is_some_and(|it| it.state == Outcome::OnTrial && it.update.is_none()) {
+            plan.any_guest(&name)?;
+            if plan.trial_needs(&name)
+                && gate.is_some_and(|it| it.state == Outcome::OnTrial && it.update.is_none())
+            {
                 eprintln!(
                     "takt: this fails the trial, so the machine reboots into its last good system, which starts {name}"
                 );
@@ -173,7 +199,7 @@ pub(super) fn run(command: Command) -> Result<bool> {
             }
             control::stop_by_hand(&machine, &name)?;
         }
-        Command::CleanUp { name } => stop::clean_up(&machine, &name, plan.guest(&name)?)?,
+        Command::CleanUp { name } => stop::clean_up(&machine, &plan, &name)?,
     }
     Ok(true)
 }

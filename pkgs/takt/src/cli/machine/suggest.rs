@@ -21,6 +21,9 @@ pub(crate) struct Args {
     /// A PCI card for the guest, as 03:00.0 or 5112:2200. Repeat it for more
     #[arg(long, value_name = "ADDRESS|ID", visible_alias = "pci")]
     card: Vec<String>,
+    /// Also plan an ordinary guest, such as an HMI, with this much memory
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(128..))]
+    hmi_memory_mib: Option<u32>,
     #[command(flatten)]
     output: Output,
 }
@@ -35,6 +38,7 @@ pub(super) fn run(args: Args) -> Result<bool> {
         cores: args.cores as usize,
         memory_mib: args.memory_mib.into(),
         cards: args.card,
+        hmi_memory_mib: args.hmi_memory_mib.map(u64::from),
     };
     let suggestion = Suggestion::of(&args.root.open()?.inspect(), &request)?;
     args.output.print(&suggestion)?;

@@ -10,7 +10,6 @@ use std::time::{Duration, Instant, UNIX_EPOCH};
 use anyhow::{Context, Result, bail, ensure};
 use takt_model::guest::Login;
 use takt_model::plan::Guest;
-use takt_sys::files;
 
 use super::filter::Filter;
 use super::{Role, connect};
@@ -214,7 +213,5 @@ impl Shell {
 fn password(login: &Login) -> Result<String> {
     let file = (login.password_file.as_ref())
         .context("the guest asks for a password; name a file in its image.login.passwordFile")?;
-    let text = files::read_text(file, 1024)?;
-    let first_line = text.trim_start_matches('\u{feff}').lines().next();
-    Ok(first_line.unwrap_or_default().to_owned())
+    crate::guest::password_in(file)
 }

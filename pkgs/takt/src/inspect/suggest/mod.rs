@@ -2,6 +2,7 @@
 
 mod cards;
 pub(crate) mod cores;
+mod hmi;
 mod nix;
 
 use std::fmt;
@@ -16,6 +17,7 @@ use takt_model::versioned::Versioned;
 use super::Inspection;
 use super::devices::PciDevice;
 use super::topology::{Node, Topology};
+use hmi::Hmi;
 
 /// As in modules/host/machine/assertions.nix.
 const HOST_MEMORY_MIB: u64 = 2048;
@@ -29,6 +31,7 @@ pub(crate) struct Request {
     pub memory_mib: u64,
     /// PCI addresses or ids.
     pub cards: Vec<String>,
+    pub hmi_memory_mib: Option<u64>,
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -49,6 +52,8 @@ pub(crate) struct Suggestion {
     /// For a processor without 1 GiB pages.
     pub pages_2mib: bool,
     pub cards: Vec<PciDevice>,
+    /// An ordinary guest, if one was asked for. Its own CPUs are not among `housekeeping`.
+    pub hmi: Option<Hmi>,
     /// For the choice of CPUs.
     pub reasons: Vec<String>,
     pub warnings: Vec<String>,
@@ -153,6 +158,11 @@ fn fit(machine: &Inspection, mut eligible: Vec<&CpuSet>, request: &Request) -> R
         firmware: machine.firmware_advice().collect(),
         ..Suggestion::default()
     };
+    if let Some(memory_mib) = request.hmi_memory_mib {
+        let hmi = Hmi::beside(&suggestion, topology, memory_mib)?;
+        suggestion.housekeeping = suggestion.housekeeping.without(&hmi.cpus);
+        suggestion.hmi = Some(hmi);
+    }
     suggestion.warnings = warnings(machine, &suggestion);
     suggestion.nix = Some(nix::declaration(&suggestion));
     Ok(suggestion)

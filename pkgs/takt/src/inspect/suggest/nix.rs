@@ -4,14 +4,16 @@ use takt_model::cpu_set::CpuSet;
 use takt_model::plan::Vendor;
 use takt_model::text::printable;
 
-use super::{HOST_MEMORY_MIB, Suggestion};
+use super::{HOST_MEMORY_MIB, Hmi, Suggestion};
 
 pub(crate) fn declaration(suggestion: &Suggestion) -> String {
     let mut lines = vec!["takt = {".to_owned(), "  enable = true;".into()];
-    for (name, body) in [
+    let always = [
         ("machine", machine(suggestion)),
         ("guests.plc", guest(suggestion)),
-    ] {
+    ];
+    let hmi = (suggestion.hmi.iter()).map(|it| ("guests.hmi", it.declaration()));
+    for (name, body) in always.into_iter().chain(hmi) {
         lines.push(format!("  {name} = {{"));
         lines.extend(body.iter().map(|line| format!("    {line}")));
         lines.push("  };".into());
@@ -47,6 +49,7 @@ fn machine(suggestion: &Suggestion) -> Vec<String> {
     ];
     let cpus: CpuSet = parts
         .into_iter()
+        .chain(suggestion.hmi.iter().map(|it| &it.cpus))
         .flat_map(CpuSet::iter)
         .chain([0])
         .collect();
@@ -63,7 +66,8 @@ fn machine(suggestion: &Suggestion) -> Vec<String> {
             "# UNKNOWN: this is the least that holds the guest. Write what is installed.".into(),
         );
     }
-    let least_mib = suggestion.guest_memory_mib + HOST_MEMORY_MIB;
+    let hmi_mib = suggestion.hmi.as_ref().map_or(0, Hmi::counted_mib);
+    let least_mib = suggestion.guest_memory_mib + hmi_mib + HOST_MEMORY_MIB;
     lines.push(format!(
         "memoryMiB = {};",
         suggestion.machine_memory_mib.unwrap_or(least_mib)

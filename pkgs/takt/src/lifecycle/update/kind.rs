@@ -41,7 +41,7 @@ fn changed_guests(old: &Plan, new: &Plan) -> Result<Vec<String>> {
         let key = change.key.split('.').nth(2).unwrap_or_default();
         // The trace slows the cycle, so a trial must measure it.
         let is_program = PROGRAM_KEYS.contains(&key) && !change.key.ends_with(".health.traces");
-        let guest = change.guest.filter(|_| is_program);
+        let guest = (change.guest).filter(|it| is_program && new.guests.contains_key(it));
         guests.push(guest.with_context(|| format!("{} has changed", change.key))?);
     }
     Ok(guests)

@@ -1,5 +1,5 @@
 //! Shows the host, through shared memory, that the guest lives, what its control services do, and
-//! what it logs. None of it makes an exit.
+//! what it logs. Only reading the host's clock makes an exit.
 
 mod services;
 
@@ -16,17 +16,18 @@ use takt_channel::ring::Words;
 use takt_sys::Machine;
 use takt_sys::warning::warn_on_error;
 
-use crate::core_dump;
+use crate::{clock, core_dump};
 use services::Services;
 
 /// modules/host/guests/hardware.nix puts it there.
 const DEVICE: &str = "/sys/bus/pci/devices/0000:00:1e.0";
 const PAUSE: Duration = Duration::from_millis(250);
+const CLOCK_PAUSE: Duration = Duration::from_secs(16);
 /// More than a tick, so that a pause ends with one and needs no interrupt of its own.
 const TIMER_SLACK_NS: u64 = 20_000_000;
 
 /// Returns only what went wrong.
-pub fn run(machine: &Machine, services: &[String]) -> Result<()> {
+pub fn run(machine: &Machine, services: &[String], reports_clock: bool) -> Result<()> {
     let memory = &open(machine).context(
         "cannot use the health memory; run as root, in a guest with health.heartbeat = true",
     )?;
@@ -35,11 +36,22 @@ pub fn run(machine: &Machine, services: &[String]) -> Result<()> {
         scope.spawn(|| warn_on_error(pass_journal_on(memory)));
         // Apart from the beat, since systemd may be slow to answer.
         scope.spawn(|| warn_on_error(watch_services(machine, memory, services)));
+        if reports_clock {
+            scope.spawn(|| report_clock(memory));
+        }
         loop {
             count_one(memory, BEATS_AT);
             thread::sleep(PAUSE);
         }
     })
+}
+
+fn report_clock(memory: &Memory) {
+    loop {
+        let offset_s = clock::offset_ns().ok().map(|it| it as f32 / 1e9);
+        health::write_clock_offset(memory, offset_s);
+        thread::sleep(CLOCK_PAUSE);
+    }
 }
 
 fn open(machine: &Machine) -> Result<Memory> {

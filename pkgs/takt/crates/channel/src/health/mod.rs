@@ -35,6 +35,8 @@ pub const BEATS_AT: usize = 1024;
 /// A session whose program has ended with its service.
 pub const ENDED_SESSION_AT: usize = 1025;
 pub const CORE_DUMPS_AT: usize = 1026;
+/// The bits of an f32, inverted, so that fresh memory holds no number.
+const CLOCK_OFFSET_AT: usize = 1040;
 const SERVICES_AT: usize = 1536;
 const MAX_SERVICES: usize = 512;
 /// By their numbers in the memory.
@@ -54,6 +56,19 @@ pub fn write_header(words: &impl Words) {
 
 pub fn has_header(words: &impl Words) -> bool {
     [0, 1].map(|at| words.load(at, Acquire)) == [MAGIC, VERSION]
+}
+
+/// How far the guest's clock is ahead of the host's, if the guest says.
+pub fn clock_offset_s(words: &impl Words) -> Option<f32> {
+    Some(f32::from_bits(!words.load(CLOCK_OFFSET_AT, Acquire))).filter(|it| it.is_finite())
+}
+
+pub fn write_clock_offset(words: &impl Words, offset_s: Option<f32>) {
+    words.store(
+        CLOCK_OFFSET_AT,
+        offset_s.map_or(0, |it| !it.to_bits()),
+        Release,
+    );
 }
 
 /// The memory stays readable after QEMU's end.
