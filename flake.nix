@@ -2,7 +2,7 @@
   description = "Turns a PC into a real-time appliance: a PREEMPT_RT host with a pinned Xenomai guest";
 
   inputs = {
-    nixpkgs.url = "github:NixOS/nixpkgs/nixos-unstable";
+    nixpkgs.url = "github:NixOS/nixpkgs/nixos-26.11";
     microvm = {
       url = "github:microvm-nix/microvm.nix";
       inputs.nixpkgs.follows = "nixpkgs";
@@ -87,6 +87,7 @@
           ./hosts/plantpc
           installer
         ];
+        sbom = self.lib.sbom plantpc;
         vm = self.lib.vm plantpc;
       };
 
@@ -101,6 +102,7 @@
           }
         ];
         amdpc = systemOf [ ./hosts/amdpc ];
+        hmipc = systemOf [ ./hosts/hmipc ];
         vendorpc = systemOf [ ./hosts/vendorpc ];
       };
 

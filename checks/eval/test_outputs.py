@@ -125,10 +125,19 @@ def test_the_plain_doorbell_needs_no_library(flake):
     assert flake.evaluate("nixosConfigurations.plantpc.pkgs.takt-doorbell.buildInputs", query) == []
 
 
-@pytest.mark.parametrize("host", ["amdpc", "vendorpc"])
+@pytest.mark.parametrize("host", ["amdpc", "hmipc", "vendorpc"])
 def test_the_example_hosts(flake, host):
     system = derivation(flake, f"nixosConfigurations.{host}.config.system.build.toplevel")
     assert f"-nixos-system-{host}-" in system
+
+
+def test_the_bill_of_materials_is_of_the_host_and_its_guest(flake):
+    facts = json.loads(flake.evaluate(f"packages.{SYSTEM}.sbom.facts"))
+    (plc,) = facts["guests"]
+    assert "-linux-rt-" in facts["host"]["kernel"] and "-linux-dovetail-" in plc["kernel"]
+    assert (
+        f'\nversion = "{facts["takt_version"]}"' in (CHECKOUT / "pkgs/takt/Cargo.toml").read_text()
+    )
 
 
 def test_the_vm_has_no_card_and_no_way_into_the_plant(flake):

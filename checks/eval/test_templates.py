@@ -40,7 +40,11 @@ def test_the_default_template_gives_an_iso_that_installs_its_host(flake, tmp_pat
       names = builtins.attrNames packages;
     }"""
     iso = own.evaluate(f"packages.{SYSTEM}", query)
-    assert iso["drvPath"].endswith("-takt-plantpc.iso.drv") and iso["names"] == ["iso", "vm"]
+    assert iso["drvPath"].endswith("-takt-plantpc.iso.drv") and iso["names"] == [
+        "iso",
+        "sbom",
+        "vm",
+    ]
     assert iso["host"] == "plantpc" and "plantpc.nix" in iso["source"] and iso["microcode"]
     assert own.evaluate(f"checks.{SYSTEM}", "builtins.attrNames") == ["plantpc", "plantpc-boots"]
 

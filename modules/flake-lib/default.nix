@@ -46,6 +46,8 @@ in
     in
     forgetful (_: (buildsOf (systemOf flake host) { inherit image; }).images.iso);
 
+  sbom = { flake, host }: forgetful (_: import ./sbom ((systemOf flake host).extendModules { }));
+
   vm =
     {
       flake,

@@ -30,6 +30,7 @@
 
       packages.x86_64-linux = {
         iso = takt.lib.iso plantpc;
+        sbom = takt.lib.sbom plantpc;
         vm = takt.lib.vm plantpc;
       };
       checks.x86_64-linux = takt.lib.checks plantpc;
