@@ -8,7 +8,8 @@ from eval.flake import CHECKOUT
 from eval.golden_files import read_all
 
 FILES = {f"{host}/{it}": files[it] for host, files in read_all().items() for it in files}
-NIXOS_GUESTS = [it.removesuffix("/timers") for it in FILES if it.endswith("/timers")]
+AGENT = "/units/takt-agent.service"
+REAL_TIME_GUESTS = [it.removesuffix(AGENT) for it in FILES if it.endswith(AGENT)]
 
 
 def network(name):
@@ -17,9 +18,9 @@ def network(name):
     return parser
 
 
-def test_no_guest_animates_its_console_or_has_a_timer_of_nixos():
-    assert "plantpc/guests/plc" in NIXOS_GUESTS
-    for guest in NIXOS_GUESTS:
+def test_no_real_time_guest_animates_its_console_or_has_a_timer_of_nixos():
+    assert "plantpc/guests/plc" in REAL_TIME_GUESTS
+    for guest in REAL_TIME_GUESTS:
         assert " systemd.show_status=error " in FILES[f"{guest}/qemu-arguments"], guest
         assert FILES[f"{guest}/timers"] == "", guest
 

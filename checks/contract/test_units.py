@@ -37,7 +37,7 @@ def test_systemd_accepts_our_units(texts, tmp_path):
     names = [name.removesuffix(".d/overrides.conf") for name in texts]
     for file in filter(lambda path: path.is_file(), units.rglob("*")):
         # The programs are not built, and systemd checks that they exist.
-        programs = r"(?m)^(Exec\w+=[-+!]*)/\S+"
+        programs = r'(?m)^(Exec\w+=[-+!]*)"?/\S+'
         file.write_text(re.sub(programs, r"\1/usr/bin/true", file.read_text()))
     environment = f"SYSTEMD_UNIT_PATH={units}:"
     done = run("env", environment, "systemd-analyze", "verify", "--man=no", *names)

@@ -53,4 +53,5 @@ def test_a_suggestion_evaluates(flake, tmp_path):
     assert found["isolatedCpus"] == [4, 5, 10, 11]
     assert found["housekeepingCpus"] == suggestion["housekeeping"]
     assert (found["numaNode"], found["pageSize"]) == (1, "2M")
-    assert found["pci"] == [{"address": "0000:83:00.0", "id": "5112:2200", "fieldbus": True}]
+    (card,) = found["pci"]
+    assert (card["address"], card["id"], card["fieldbus"]) == ("0000:83:00.0", "5112:2200", True)

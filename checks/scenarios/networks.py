@@ -25,6 +25,9 @@ wait_for_shell("plc")
 machine.wait_until_succeeds(r"echo 'echo rea\dy' | takt console hmi | grep ready")
 
 with subtest("The host keeps its management port, and has no address on the guests' networks"):
+    machine.wait_until_succeeds("ip address show enp1s0 | grep 10.0.3.15/")
+    # QEMU's DHCP server hears all of the cable, and resets connections that are not meant for it.
+    machine.send_monitor_command("set_link dhcp off")
     machine.wait_until_succeeds(f"{FAR} ssh-keyscan -T 60 10.0.3.15 | grep ssh-")
     for port in ("plant", "office", "cell", "vlan20", "enp2s0"):
         assert machine.succeed(f"ip -oneline address show {port}") == "", port

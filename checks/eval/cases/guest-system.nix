@@ -102,6 +102,7 @@ in
           "4"
         ];
       };
+      "ownUser = null leaves" = { };
       "config.microvm.balloon = true can" = microvm { balloon = true; };
       "config.microvm.cpu = \"host\" has no" = microvm { cpu = lib.mkForce "host"; };
       "config.microvm.user = \"nobody\" is" = microvm { user = "nobody"; };

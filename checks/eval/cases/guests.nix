@@ -11,7 +11,10 @@ let
   };
   image = settings: {
     flavor = "image";
-    image = settings;
+    image = {
+      core = "cobalt";
+    }
+    // settings;
   };
   disk =
     name: settings:
@@ -418,6 +421,7 @@ in
           }
         ];
         flavor = "mercury";
+        ownUser = false;
         idle = "halt-in-guest";
         disableMitigations = true;
       };

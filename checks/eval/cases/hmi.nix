@@ -8,7 +8,7 @@ let
     lib.mapAttrs' (
       start: guest:
       lib.nameValuePair "takt.guests.${name}.${start}" {
-        takt.guests.${name}.imports = [
+        takt.guests.${name} = lib.mkMerge [
           base
           guest
         ];

@@ -19,7 +19,8 @@ const PLAIN_PARAMETERS: &str = "\
     |(amd|intel)_(iommu|pstate)|iommu|(no)?intremap|audit|clocksource|tsc|efi|idle|irqaffinity\
     |(default_)?hugepagesz|hugepages|transparent_hugepage|isolcpus|nohz|nohz_full|rcu_nocb_poll\
     |rcu_nocbs|skew_tick|nmi_watchdog|nosoftlockup|nosmt|mitigations|nospectre_v2|spectre_v2_user\
-    |kfence\\.sample_interval|split_lock_detect|pcie_aspm|preempt|threadirqs|mce|panic|loglevel|lsm|console|quiet|ro|rw\
+    |kfence\\.sample_interval|split_lock_detect|pcie_aspm|preempt|threadirqs\
+    |mce|panic|loglevel|lsm|console|quiet|ro|rw\
     |systemd\\.(cpu_affinity|watchdog_sec)|takt\\.stage";
 const PLAIN_SYSCTLS: [&str; 3] = ["kernel/osrelease", "kernel/ostype", "kernel/version"];
 const PLAIN_FILES: [&str; 4] = [
