@@ -3,7 +3,7 @@
 use std::fs::{self, File, Permissions};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt, symlink};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use rustix::fs::{FallocateFlags, FlockOperation};
@@ -62,7 +62,11 @@ fn commit(path: &Path, change: impl FnOnce() -> io::Result<()>) -> Result<()> {
     let change = || power_cut::before_change(path).and_then(|()| change());
     // FAT keeps a file's size and place in its folder's entry, and after a rename writes them
     // there only with the file. Until then, a power cut leaves it empty or breaks its chain.
-    let sync_file = |()| match path.symlink_metadata().is_ok_and(|it| it.is_file()) {
+    // The same goes for a folder.
+    let sync_file = |()| match path
+        .symlink_metadata()
+        .is_ok_and(|it| it.is_file() || it.is_dir())
+    {
         true => File::open(path)?.sync_all(),
         false => Ok(()),
     };
@@ -150,6 +154,12 @@ pub fn rename(from: &Path, to: &Path) -> Result<()> {
         return Ok(());
     }
     commit(to, || fs::rename(from, to))
+}
+
+/// `prefix` with the lowest number that `folder` does not have yet.
+pub fn free_name(folder: &Path, prefix: &str) -> PathBuf {
+    let mut names = (1_u64..).map(|number| folder.join(format!("{prefix}{number}")));
+    names.find(|it| !it.exists()).expect("a folder is finite")
 }
 
 pub fn remove(path: &Path) -> Result<()> {
