@@ -42,6 +42,7 @@ let
   // familyOf "generations"
   // familyOf "programs"
   // familyOf "buses"
+  // familyOf "replacement"
   // prefixed "tour" (withStages (testbench [ ../hosts/testbench/tour.nix ]))
   // prefixed "bus-tour" (withStages (testbench [ ../hosts/testbench/bus-tour.nix ]));
 

@@ -6,16 +6,17 @@ from pathlib import Path
 GOLDEN = Path(__file__).resolve().parents[1] / "golden"
 # Lists the files of its base that a host does not have.
 ABSENT = "absent"
+FIRST_OF_GROUP = {"generations": "good", "programs": "first", "replacement": "old", "tour": "takt"}
 
 type Files = dict[str, str]
 
 
 def base_of(host: str) -> str | None:
     group, _, name = host.partition("/")
-    first = {"generations": "good", "programs": "first", "tour": "takt"}.get(group, name)
+    first = FIRST_OF_GROUP.get(group, name)
     if name != first:
         return f"{group}/{first}"
-    return "testbench" if group in ("generations", "programs", "tour", "variants") else None
+    return "testbench" if group in (*FIRST_OF_GROUP, "variants") else None
 
 
 def hosts() -> list[str]:

@@ -51,6 +51,7 @@ def groups() -> list[Group]:
             family("generations", "offline"),
         ),
         Group(["update"], ["helpers", "generations"], family("programs", "first")),
+        Group(["replace"], ["helpers", "generations", "installer"], family("replacement", "old")),
         Group(["ethercat"], ["helpers", "generations", "slaves"], family("buses", "good")),
     ]
 

@@ -59,6 +59,7 @@ def guest_initramfs(golden: dict[str, str], takt: Path) -> bytes:
     modules = GUEST_MODULES + SHARE_MODULES * has_shares + IOMMU_MODULES * has_doorbell(golden)
     modules += ["i6300esb"] * ("i6300esb" in golden["qemu-arguments"])
     modules += ["virtio_net"] * ("virtio-net" in golden["qemu-arguments"])
+    modules += ["virtio_blk"] * ("drive=vdb" in golden["qemu-arguments"])
     follows_host = "units/takt-clock.service" in golden
     tree = debian.initramfs("guest-init", modules + ["ptp_kvm"] * follows_host)
     if follows_host:
@@ -120,7 +121,10 @@ def add_runner(tree: Tree, golden: dict[str, str], guest: dict[str, Any], takt: 
         arguments = add_firmware(tree, guest, arguments)
     else:
         arguments = add_nixos_guest(tree, golden, f"{guest['user_space'][0]}/initrd", takt)
-    script = f"#!/bin/sh\nexec {shlex.join(arguments)}\n"
+    # microvm.nix would make them, and format them too.
+    volumes = re.findall(r"id=vd.,format=raw,file=([^,]+)", golden["qemu-arguments"])
+    making = "".join(f"truncate --size 16M {it}\n" for it in volumes)
+    script = f"#!/bin/sh\n{making}exec {shlex.join(arguments)}\n"
     tree.add_file(f"{guest['runner']}/bin/microvm-run", script, 0o755)
 
 

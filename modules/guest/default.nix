@@ -15,6 +15,7 @@
     ./health.nix
     ./network.nix
     ./qemu.nix
+    ./volumes.nix
   ]
   ++ lib.optionals taktGuest.realTime [
     ./control.nix

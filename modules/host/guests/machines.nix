@@ -44,7 +44,7 @@ let
         || microvm.devices != [ ]
         || microvm.credentialFiles != { }
         || microvm.extraArgsScript != null
-        || microvm.preStart != ""
+        || microvm.preStart != own.system.build.taktMakeVolumes
       )
       // {
         runner = microvm.declaredRunner;

@@ -42,6 +42,8 @@ pub mod inspect;
 
 pub mod install;
 
+pub mod backup;
+
 pub mod audit;
 
 pub mod tune;

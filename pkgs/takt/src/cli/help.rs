@@ -12,8 +12,11 @@ const GROUPS: [(&str, &str); 7] = [
         "status audit irqs history diff apply gate",
     ),
     ("Guests", "guest logs incidents console channel robot"),
-    ("Measuring", "bench report compare tour trace exits"),
-    ("Service", "metrics prune snapshot bundle"),
+    (
+        "Measuring",
+        "bench report acceptance compare tour trace exits",
+    ),
+    ("Service", "backup metrics prune snapshot bundle"),
     ("This program", "completions help"),
     (
         "For systemd and nixos-rebuild",

@@ -112,14 +112,18 @@ pub(crate) fn hand_over(machine: &Machine, guest: &Guest, uid: u32, gid: u32) ->
     Ok(())
 }
 
+pub(crate) fn addresses_of(machine: &Machine, id: &str) -> Result<Vec<String>> {
+    let mut places = machine.list(pci::DEVICES)?;
+    places.retain(|it| Device::at(machine, it).id().ok().flatten().as_deref() == Some(id));
+    Ok(places)
+}
+
 fn identify<'a>(machine: &'a Machine, declared: &PciDevice) -> Result<Device<'a>> {
     let PciDevice { address, id } = declared;
     let device = Device::at(machine, address);
     let found = device.id()?.unwrap_or_else(|| "no device".into());
     if found != *id {
-        let mut places = machine.list(pci::DEVICES)?;
-        places.retain(|it| Device::at(machine, it).id().ok().flatten().as_ref() == Some(id));
-        let remedy = match &places[..] {
+        let remedy = match &addresses_of(machine, id)?[..] {
             [] => "this machine has no such card, so check that it is seated and powered".into(),
             places => format!(
                 "a new card can renumber the bus, and there is one with that id at {}, \

@@ -44,9 +44,7 @@ pub fn retire_trials(data: &Path) -> Result<()> {
     if !trials.exists() {
         return Ok(());
     }
-    let mut names = (1..).map(|number| data.join(format!("trials-of-installation-{number}")));
-    let free = names.find(|it| !it.exists()).context("no name is free")?;
-    files::rename(&trials, &free)
+    files::rename(&trials, &files::free_name(data, "trials-of-installation-"))
 }
 
 /// Writes nothing on a machine that has no data partition.

@@ -54,9 +54,23 @@ pub(crate) fn largest_gap_bytes(disk: &Disk, kept: &[&Partition]) -> u64 {
     ends.chain([0]).map(gap_after).max().unwrap_or(0)
 }
 
+fn most_root_bytes(closure_bytes: u64) -> u64 {
+    AMPLE_ROOT_BYTES.max(2 * least_root_bytes(closure_bytes))
+}
+
+/// On a disk that is erased, root and data have equal weights.
+pub(crate) fn new_data_bytes(disk: &Disk, closure_bytes: u64) -> u64 {
+    let rest = disk.bytes.saturating_sub(ESP_BYTES + TABLE_BYTES);
+    let (least, most) = (
+        least_root_bytes(closure_bytes),
+        most_root_bytes(closure_bytes),
+    );
+    rest.saturating_sub((rest / 2).clamp(least, most))
+}
+
 fn definitions(payload: &Payload, closure_bytes: u64, keeps_data: bool) -> Vec<String> {
     let least_root = least_root_bytes(closure_bytes);
-    let most_root = AMPLE_ROOT_BYTES.max(2 * least_root);
+    let most_root = most_root_bytes(closure_bytes);
     let (esp_label, root_label) = (&payload.esp_label, &payload.root_label);
     let esp = format!(
         "Type={ESP_TYPE}\nLabel={esp_label}\nFormat=vfat\nFactoryReset=yes\n\

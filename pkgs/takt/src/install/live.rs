@@ -4,7 +4,7 @@ use std::fmt::{self, Write};
 
 use anyhow::{Result, ensure};
 use takt_model::finding::Finding;
-use takt_model::plan::Plan;
+use takt_model::plan::{PciDevice, Plan};
 use takt_model::text::printable;
 use takt_sys::pci::Device;
 use takt_sys::{Machine, meminfo};
@@ -45,7 +45,15 @@ pub fn obstacles_to_booting(machine: &Machine, payload: &Payload, disks: &[&str]
                 .to_owned()
         }));
         for (name, guest) in plan.all_guests() {
-            for address in guest.pci.iter().map(|card| &card.address) {
+            for PciDevice { address, id } in &guest.pci {
+                let places = vfio::addresses_of(machine, id).unwrap_or_default();
+                if !places.is_empty() && !places.contains(address) {
+                    let places = places.join(" and ");
+                    obstacles.push(format!(
+                        "a card {id} is at {places}; correct takt.guests.{name}.pci in /etc/nixos \
+                         after the first boot, and rebuild"
+                    ));
+                }
                 let lost = vfio::disks_on(&Device::at(machine, address)).unwrap_or_default();
                 let lost = lost.iter().filter(|disk| disks.contains(&disk.as_str()));
                 obstacles.extend(lost.map(|disk| {

@@ -20,6 +20,7 @@ use anyhow::{Context, Result, ensure};
 use rustix::fs::Mode;
 use takt_sys::{Machine, files};
 
+use crate::backup::Backup;
 use disks::Disk;
 use payload::Payload;
 use proposal::{Proposal, Proposals};
@@ -34,11 +35,17 @@ pub struct Installer<'a> {
     tools: Tools<'a>,
     closure_bytes: u64,
     erases_data: bool,
+    backup: Option<&'a Backup>,
     _lock: File,
 }
 
 impl<'a> Installer<'a> {
-    pub fn new(machine: &'a Machine, payload: &'a Payload, erases_data: bool) -> Result<Self> {
+    pub fn new(
+        machine: &'a Machine,
+        payload: &'a Payload,
+        erases_data: bool,
+        backup: Option<&'a Backup>,
+    ) -> Result<Self> {
         let lock = files::try_lock(Path::new(LOCK)).context("cannot look at the disks")?;
         let lock = lock.context("another 'takt install' is running; let it end first")?;
         // What a killed attempt has left would count as a use of its disk.
@@ -49,18 +56,23 @@ impl<'a> Installer<'a> {
             tools: Tools::on(&payload.search_path),
             closure_bytes: payload.closure_bytes()?,
             erases_data,
+            backup,
             _lock: lock,
         })
     }
 
     fn propose(&self, disk: &Disk, all: &[Disk]) -> Proposal {
-        Proposal::new(
+        let mut proposal = Proposal::new(
             disk,
             all,
             self.payload,
             self.closure_bytes,
             self.erases_data,
-        )
+        );
+        if let Some(backup) = self.backup {
+            proposal.require_room_for_backup(backup.manifest.bytes(), self.closure_bytes);
+        }
+        proposal
     }
 
     /// What an installation would do to the named disk, or to each.
@@ -107,6 +119,10 @@ impl<'a> Installer<'a> {
         let target = Target::mount(&self.tools, &agreed.disk)?;
         eprintln!("takt: copying {}", self.payload.host);
         target.copy(self.payload)?;
+        if let Some(backup) = self.backup {
+            eprintln!("takt: restoring the backup");
+            target.restore(backup)?;
+        }
         eprintln!("takt: installing the boot loader");
         target.make_bootable(self.payload)?;
         if asks_for_password && !target.ask_for_password() {

@@ -180,6 +180,22 @@ impl Proposal {
         }
     }
 
+    pub fn require_room_for_backup(&mut self, backup_bytes: u64, closure_bytes: u64) {
+        let kept = (self.disk.partitions.iter())
+            .find(|it| layout::is_data(it) && self.kept.contains(&it.device));
+        let room = kept.map_or(layout::new_data_bytes(&self.disk, closure_bytes), |it| {
+            it.bytes
+        });
+        // ext4 keeps up to a tenth for itself and for root.
+        if self.refusals.is_empty() && backup_bytes > room / 10 * 9 {
+            self.refusals.push(format!(
+                "the backup holds {}, too much for a data partition of {}; use a larger disk",
+                size(backup_bytes),
+                size(room)
+            ));
+        }
+    }
+
     fn write_contents(&self, out: &mut impl fmt::Write) -> fmt::Result {
         let mut table = Table::untitled();
         let mut row = |device: &String, bytes, content: &Option<Content>, name: Option<&str>| {

@@ -13,6 +13,7 @@ use super::disks::{self, Disk, Partition};
 use super::payload::Payload;
 use super::tools::{self, Tools};
 use super::{data, layout};
+use crate::backup::{Backup, restore};
 
 const ROOT: &str = "/run/takt-install";
 const ESP: &str = "/run/takt-install/boot";
@@ -39,6 +40,7 @@ pub(crate) fn unmount() -> Result<()> {
 pub(super) struct Target<'a> {
     tools: &'a Tools<'a>,
     disk: &'a Disk,
+    data: Partition,
 }
 
 impl Drop for Target<'_> {
@@ -64,10 +66,16 @@ impl<'a> Target<'a> {
         };
         // Where no udev runs, there is nothing to wait for.
         let _ = programs::quietly(tools.command("udevadm").args(["settle", "--timeout=30"]));
-        let target = Self { tools, disk };
+        let target = Self {
+            tools,
+            disk,
+            data: data.clone(),
+        };
         target.mount_at(ROOT, root, "ext4")?;
         target.mount_at(ESP, esp, "vfat")?;
-        target.take_over(data)?;
+        target.change_data(restore::finish)?;
+        let uuid = (data.uuid.as_ref()).context("the data partition has no UUID")?;
+        data::tie_to_root(Path::new(ROOT), uuid)?;
         Ok(target)
     }
 
@@ -83,14 +91,18 @@ impl<'a> Target<'a> {
     }
 
     /// Unmounted afterwards, so that nothing else in the installation can reach the data.
-    fn take_over(&self, partition: &Partition) -> Result<()> {
-        let device = &partition.device;
-        (self.mount_at(DATA, partition, "ext4"))
+    fn change_data(&self, change: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+        let device = &self.data.device;
+        (self.mount_at(DATA, &self.data, "ext4"))
             .with_context(|| format!("try 'e2fsck /dev/{device}'"))?;
+        change(Path::new(DATA))?;
         data::retire_trials(Path::new(DATA))?;
-        rustix::mount::unmount(DATA, UnmountFlags::empty())?;
-        let uuid = (partition.uuid.as_ref()).context("the data partition has no UUID")?;
-        data::tie_to_root(Path::new(ROOT), uuid)
+        Ok(rustix::mount::unmount(DATA, UnmountFlags::empty())?)
+    }
+
+    /// Before the system's first activation, which gives its users their numbers.
+    pub(super) fn restore(&self, backup: &Backup) -> Result<()> {
+        self.change_data(|data| backup.restore(Path::new(ROOT), data))
     }
 
     fn nixos_install(&self, payload: &Payload) -> Command {

@@ -1,11 +1,14 @@
 //! Stopping, starting and restarting a guest.
 
-use anyhow::{Result, bail};
+use std::process::Command;
+use std::time::Instant;
+
+use anyhow::{Result, bail, ensure};
 use takt_model::diff::{Diff, TakesEffect};
 use takt_model::plan::Plan;
 use takt_sys::paths::{STOPPED_MARK_PREFIX, UPDATED_SINCE_SWITCH_MARK};
 use takt_sys::state::{self, RunState};
-use takt_sys::{Machine, files, nixos};
+use takt_sys::{Machine, files, nixos, programs};
 
 use crate::guest::unit_name;
 
@@ -72,6 +75,40 @@ pub(crate) fn forget_stop(machine: &Machine, name: &str) -> Result<()> {
         true => files::remove(&machine.path(format!("{STOPPED_MARK_PREFIX}{name}"))),
         false => Ok(()),
     }
+}
+
+/// Whatever becomes of the work, those that ran are started again. Returns for how many seconds
+/// they were down.
+pub(crate) fn while_stopped(
+    names: &[String],
+    work: &mut dyn FnMut() -> Result<()>,
+) -> Result<Option<u64>> {
+    let (running, began) = (running_among(names)?, Instant::now());
+    let done = stop(names).and_then(|()| work()).and_then(|()| {
+        let started = running_among(names)?.join(", ");
+        ensure!(started.is_empty(), "{started} was started meanwhile");
+        Ok(())
+    });
+    start(&running).and(done)?;
+    Ok((!running.is_empty()).then(|| began.elapsed().as_secs()))
+}
+
+/// Also those that wait for their restart.
+fn running_among(names: &[String]) -> Result<Vec<String>> {
+    let mut running = Vec::new();
+    for name in names {
+        let mut show = Command::new("systemctl");
+        show.args([
+            "show",
+            "--value",
+            "--property=ActiveState",
+            &unit_name(name),
+        ]);
+        if programs::quietly(&mut show)?.starts_with("activ") {
+            running.push(name.clone());
+        }
+    }
+    Ok(running)
 }
 
 pub(crate) fn stop(names: &[String]) -> Result<()> {

@@ -3,6 +3,7 @@
 
 use std::fs::{self, File};
 use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::process::Command;
 
@@ -11,6 +12,7 @@ use rustix::fs::{Access, FallocateFlags, fallocate};
 use takt_model::guest::{FirstStartFile, NeededFile};
 use takt_model::plan::Guest;
 use takt_sys::space::Space;
+use takt_sys::warning::warn_on_error;
 use takt_sys::{files, programs};
 
 pub fn provide(guest: &Guest) -> Result<()> {
@@ -36,6 +38,12 @@ fn make_once(file: &FirstStartFile) -> Result<()> {
         Err(error) if error.kind() == ErrorKind::NotFound => {}
         present => {
             present.with_context(|| format!("cannot read {}", path.display()))?;
+            // A restored disk has holes. The guest may start with them.
+            if let FirstStartFile::Blank { .. } = file {
+                let filled = File::options().write(true).open(path).map_err(Into::into);
+                let filled = filled.and_then(|it| take_room(path, &it, it.metadata()?.len()));
+                warn_on_error(filled.with_context(|| format!("{} has holes", path.display())));
+            }
             if let (Some(seed), Ok(first)) = (seed, fs::read_link(&origin))
                 && first != seed
             {
@@ -87,6 +95,18 @@ fn discard(temporary: &Path) {
     }
 }
 
+/// With holes in its disk, the guest could later fill the one under the controller's data.
+fn take_room(path: &Path, file: &File, size_bytes: u64) -> Result<()> {
+    let missing_mib = size_bytes.saturating_sub(file.metadata()?.blocks() * 512) >> 20;
+    let disk = Space::of(path)?;
+    let spare_mib = disk.free_bytes.saturating_sub(disk.least_free_bytes()) >> 20;
+    ensure!(
+        missing_mib <= spare_mib,
+        "it takes {missing_mib} MiB, and {spare_mib} MiB can be spared"
+    );
+    Ok(fallocate(file, FallocateFlags::empty(), 0, size_bytes)?)
+}
+
 fn fill(temporary: &Path, file: &FirstStartFile) -> Result<()> {
     fs::create_dir_all(temporary.parent().context("a guest's file has no folder")?)?;
     match file {
@@ -100,16 +120,8 @@ fn fill(temporary: &Path, file: &FirstStartFile) -> Result<()> {
             ];
             programs::quietly(Command::new("cp").args(flags).args([seed, temporary])).map(drop)
         }
-        // Not sparse, or the guest could later fill the disk under the controller's data.
         FirstStartFile::Blank { size_mib, .. } => {
-            let disk = Space::of(temporary)?;
-            let spare_mib = disk.free_bytes.saturating_sub(disk.least_free_bytes()) >> 20;
-            ensure!(
-                *size_mib <= spare_mib,
-                "it takes {size_mib} MiB, and {spare_mib} MiB can be spared"
-            );
-            let file = File::create(temporary)?;
-            Ok(fallocate(file, FallocateFlags::empty(), 0, size_mib << 20)?)
+            take_room(temporary, &File::create(temporary)?, size_mib << 20)
         }
         FirstStartFile::Folder { seed, .. } => {
             fs::create_dir(temporary)?;

@@ -164,8 +164,17 @@ fn a_new_disk_takes_its_room_once_and_only_if_there_is_enough() {
     };
     let error = format!("{:#}", make(1 << 40).unwrap_err());
     assert!(error.contains("can be spared") && !path.exists(), "{error}");
+    let has_its_room = || {
+        let disk = path.metadata().unwrap();
+        disk.len() == 2 << 20 && disk.blocks() * 512 >= disk.len()
+    };
     make(2).unwrap();
+    assert!(has_its_room());
+    // As a restore leaves it.
+    std::fs::File::create(&path)
+        .unwrap()
+        .set_len(2 << 20)
+        .unwrap();
     make(3).unwrap();
-    let disk = path.metadata().unwrap();
-    assert!(disk.len() == 2 << 20 && disk.blocks() * 512 >= disk.len());
+    assert!(has_its_room());
 }

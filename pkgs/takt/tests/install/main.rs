@@ -1,5 +1,6 @@
 //! What the installer decides. The scenario `install` holds what it does to real disks.
 
+mod backup;
 mod data;
 mod forecast;
 mod live;

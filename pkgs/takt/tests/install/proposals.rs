@@ -140,3 +140,19 @@ boot.initrd.availableKernelModules, and make the stick again on the build machin
 ";
     assert_eq!(propose(&[disk], false).to_string(), expected);
 }
+
+#[test]
+fn a_backup_must_fit_the_data_partition_that_is_made_or_kept() {
+    let used = [
+        (ESP_TYPE, "boot", 2),
+        (ROOT_TYPE, "nixos", 20),
+        (GENERIC, "takt-data", 10),
+    ];
+    for (partitions, fitting_gib) in [(&[][..], 17), (&used, 8)] {
+        for (backup_gib, refusals) in [(fitting_gib, 0), (fitting_gib + 2, 1)] {
+            let mut proposal = propose(&[disk("sda", 42, partitions)], false);
+            proposal.require_room_for_backup(backup_gib * GIB, CLOSURE_BYTES);
+            assert_eq!(proposal.refusals.len(), refusals, "{proposal}");
+        }
+    }
+}

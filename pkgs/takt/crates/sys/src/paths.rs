@@ -10,6 +10,7 @@ pub const RUN_FOLDER: &str = "/run/takt";
 /// Held by whoever changes the machine or the active plan.
 pub const STATE_LOCK: &str = "/run/takt/lock";
 pub(crate) const CPU_LOCKS_FOLDER: &str = "/run/takt/bench";
+pub const BACKUP_LOCK: &str = "/run/takt/backup.lock";
 pub const PRUNING_LOCK: &str = "/run/takt/pruning.lock";
 /// Exists in a guest once the host has released it, until the guest stops.
 pub const RELEASE_MARK: &str = "/run/takt/released";

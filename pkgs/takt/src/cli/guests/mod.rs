@@ -1,5 +1,6 @@
 //! The commands that act on a guest.
 
+mod backup;
 mod channel;
 mod confirm;
 mod console;
@@ -13,6 +14,7 @@ use takt_sys::Machine;
 pub(super) enum Command {
     #[command(subcommand)]
     Guest(guest::Command),
+    Backup(backup::Args),
     Logs(evidence::LogsArgs),
     Incidents(evidence::IncidentsArgs),
     Console(console::Args),
@@ -24,6 +26,7 @@ pub(super) enum Command {
 pub(super) fn run(command: Command) -> Result<bool> {
     match command {
         Command::Guest(command) => guest::run(command),
+        Command::Backup(args) => backup::run(args),
         Command::Logs(args) => evidence::logs(args),
         Command::Incidents(args) => evidence::incidents(args),
         Command::Console(args) => console::run(args),

@@ -3,9 +3,11 @@
 use std::io::{self, BufRead, IsTerminal, Read, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail, ensure};
-use takt_sys::{Machine, state, text};
+use anyhow::{Context, Result, bail, ensure};
+use takt_sys::{Machine, files, state, text};
 
+use crate::backup::Backup;
+use crate::backup::restore::RESTORED_FLAKE;
 use crate::cli::output::Output;
 use crate::install::payload::{self, Payload};
 use crate::install::proposal::Proposal;
@@ -37,6 +39,9 @@ pub(crate) struct Args {
     /// Also erase the data partition of an earlier installation
     #[arg(long)]
     erase_data: bool,
+    /// Put this folder from 'takt backup' on the new system
+    #[arg(long, value_name = "FOLDER")]
+    restore: Option<PathBuf>,
     /// Do not ask for root's password
     #[arg(long)]
     no_root_password: bool,
@@ -85,10 +90,25 @@ fn is_confirmed(proposal: &Proposal, host: &str) -> Result<bool> {
     Ok(answer.trim().trim_start_matches("/dev/") == name)
 }
 
+fn open_backup(folder: &Path, payload: &Payload) -> Result<Backup> {
+    eprintln!("takt: reading the backup through");
+    let backup = Backup::open(folder)?;
+    let host = files::read_text(&payload.system.join("etc/hostname"), 1024).ok();
+    let host = host.as_deref().map(str::trim);
+    if let Some(reason) = backup.manifest.foreign_to(host, payload.plan().as_ref()) {
+        bail!("the backup does not fit: {reason}; use that machine's own stick");
+    }
+    eprint!("{}", backup.manifest);
+    Ok(backup)
+}
+
 fn install(machine: &Machine, args: &Args) -> Result<bool> {
     let payload = Payload::read(&args.payload)?;
     let host = &payload.host;
-    let installer = Installer::new(machine, &payload, args.erase_data)?;
+    let backup = (args.restore.as_deref().map(|it| open_backup(it, &payload)))
+        .transpose()
+        .context("nothing was written")?;
+    let installer = Installer::new(machine, &payload, args.erase_data, backup.as_ref())?;
     let mut proposals = installer.proposals(args.disk.as_deref())?;
     let asks_for_password =
         payload.keeps_passwords && !args.yes && !args.no_root_password && io::stdin().is_terminal();
@@ -102,6 +122,19 @@ fn install(machine: &Machine, args: &Args) -> Result<bool> {
         proposals.warnings.push(warning.into());
     }
     let is_reinstall = proposals.disks.iter().any(|it| !it.kept.is_empty());
+    if let Some(backup) = &backup {
+        proposals
+            .warnings
+            .extend((backup.manifest.system != payload.system).then(|| {
+            format!(
+                "the machine ran another system than this one, perhaps with other programs; its \
+                 own flake will be in {RESTORED_FLAKE}"
+            )
+        }));
+        proposals.warnings.extend(is_reinstall.then(|| {
+            "what the data partition holds will move to /var/lib/takt/before-restore-N".into()
+        }));
+    }
     let plan = payload.plan().filter(|_| is_reinstall);
     let lost = plan.as_ref().map(data::files_on_root).unwrap_or_default();
     proposals.warnings.extend(lost.iter().map(|file| {
