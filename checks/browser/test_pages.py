@@ -177,18 +177,24 @@ def test_it_fits_a_phone(show, run):
     assert page.execute_script("return document.documentElement.scrollWidth <= innerWidth")
 
 
-def test_it_prints_with_verdict_and_plots_on_the_first_sheet(show):
-    page = show("report", {"plc.log": latency_log(20.5)})
-    pdf = base64.b64decode(page.print_page())
-    assert len(re.findall(rb"/Type /Page\b", pdf)) in (2, 3)
+def sheets(page):
+    return len(re.findall(rb"/Type /Page\b", base64.b64decode(page.print_page())))
 
+
+def assert_on_first_sheet(page, part):
     # What the margins leave of A4's width and of US Letter's height.
     width_px, height_px = (round(mm / 25.4 * 96) for mm in (180, 249))
     page.execute_cdp_cmd("Emulation.setEmulatedMedia", {"media": "print"})
     page.execute_script(f"document.body.style.width = '{width_px}px'")
     assert page.execute_script("return document.body.scrollWidth") == width_px
-    timeline = page.find_element("id", "timeline").rect
-    assert timeline["y"] + timeline["height"] < height_px
+    box = page.find_element("id", part).rect
+    assert box["y"] + box["height"] < height_px
+
+
+def test_it_prints_with_verdict_and_plots_on_the_first_sheet(show):
+    page = show("report", {"plc.log": latency_log(20.5)})
+    assert sheets(page) in (2, 3)
+    assert_on_first_sheet(page, "timeline")
     assert page.find_element("id", "signatures").is_displayed()
     assert not page.find_element("id", "raw").is_displayed()
 
@@ -211,3 +217,20 @@ def test_a_comparison_overlays_every_run_in_its_stages_colour(show, tmp_path):
     assert [dot["y"] < limit for dot in boxes(page, "#maxima > svg .dot")] == [True] * 4 + [
         False
     ] * 4
+
+
+def test_a_whole_machine_and_its_signatures_fit_the_first_sheet(show, run):
+    declared = {"cpus": [4, 5], "flavor": "preempt-rt", "memory_mib": 1024}
+    card = {"pci": [{"id": "8086:1533", "address": "0000:03:00.0"}]}
+    run["plan"] = {"guests": {"plc": declared | card}, "ordinary_guests": {"hmi": declared}}
+    run["environment"] |= {"identity": {"customer": HOSTILE}, "system": "a-nixos-system-press"}
+    page = show("acceptance", {"run.json": run}, "--tester", "Bay 2")
+    assert page.title == "PASS: real-time acceptance"
+    assert_only_text(page, ["#identity"])
+    assert rows(page, "identity")["Tester"] == ["Bay 2"]
+    assert rows(page, "results")["Timer of guest plc"][2:] == ["34", "40", "pass"]
+    assert rows(page, "guests")["plc"][-1] == "8086:1533 at 0000:03:00.0"
+    assert "not measured" in rows(page, "guests")["hmi"][0]
+    assert rows(page, "system")["System"] == ["a-nixos-system-press"]
+    assert sheets(page) == 2
+    assert_on_first_sheet(page, "signatures")

@@ -29,6 +29,7 @@
     ./logins.nix
     ./tuning/placement.nix
     ./time.nix
+    ./identity.nix
   ];
 
   options.takt = {

@@ -1,4 +1,4 @@
-//! One pass over the machine, for Prometheus. docs/watching.md lists the metrics.
+//! One pass over the machine, for Prometheus. docs/monitoring.md lists the metrics.
 
 use std::fmt;
 use std::time::{Duration, SystemTime};

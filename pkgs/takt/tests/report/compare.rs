@@ -182,7 +182,7 @@ fn the_terminal_shows_the_table_and_the_overlay() {
         "old/0.log 1 3 4 60 0 not stated fail",
         "1 10 100 µs 0.log × │ old/0.log │ × idle=poll ",
         "█ │",
-        "0.log → old/0.log: too few repeats",
+        "0.log → old/0.log: 60 µs fails the limit of 50 µs, which 20 µs meets",
     ] {
         assert!(words.contains(part), "{part}:\n{text}");
     }
@@ -222,4 +222,18 @@ fn a_comparison_keeps_little_of_each_run_and_refuses_too_much() {
     assert!(keep().is_ok());
     let error = (0..20).find_map(|_| keep().err()).unwrap();
     assert!(error.to_string().contains("compare fewer"), "{error}");
+}
+
+#[test]
+fn one_run_each_can_show_that_a_limit_is_broken_and_met() {
+    let sentence = "707 µs fails the limit of 50 µs, which 17 µs meets";
+    for stages in [[&[707][..], &[17]], [&[17], &[707]]] {
+        let comparison = of_maxima(&stages);
+        assert_eq!(comparison.steps[0].outcome, TooFewRepeats);
+        assert!(comparison.to_string().contains(sentence), "{comparison}");
+    }
+    // cyclictest's 50 is not known to meet 50.
+    for after in [50, 60] {
+        assert_eq!(of_maxima(&[&[707], &[after]]).steps[0].against_limit, None);
+    }
 }

@@ -1,5 +1,6 @@
 //! `takt report`, from its readers to its command line.
 
+mod acceptance;
 mod command;
 mod compare;
 mod exchanges;

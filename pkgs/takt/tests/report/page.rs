@@ -158,3 +158,14 @@ fn a_page_is_not_taken_for_the_log_within_it() {
     let output = report(&page, &folder.path().join("page.html"));
     assert!(String::from_utf8_lossy(&output.stderr).contains("a page that takt wrote"));
 }
+
+#[test]
+fn a_page_has_one_mean_and_leaves_hints_and_folders_to_the_terminal() {
+    let report = judged(&log("latency-wall-stall.out"), 50.0);
+    let page = html::of_log(&report, &Source::new("/home/a/log", b""), "").unwrap();
+    let terminal = report.to_string();
+    assert_eq!(report.statistics.avg.unwrap().mean_us.floor(), 160.0);
+    assert!(page.contains("<td>236.920<") && !page.contains("<td>160.") && !page.contains("/home"));
+    assert!(terminal.contains("--bucket-ns"), "{terminal}");
+    assert!(page.contains("assumed buckets of 1000 ns") && !page.contains("--bucket-ns"));
+}

@@ -8,6 +8,7 @@ pub mod exchanges;
 pub mod finding;
 pub mod guest;
 pub mod health;
+pub mod identity;
 pub mod load;
 pub mod measurement;
 pub mod plan;

@@ -14,6 +14,7 @@ use crate::cpu_set::CpuSet;
 use crate::day::EventRecord;
 use crate::exchanges::RoundTrips;
 use crate::finding::Finding;
+use crate::identity::Identity;
 use crate::versioned::{self, Versioned};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -313,6 +314,17 @@ pub struct Environment {
     pub guest_kernel_build: Option<String>,
     pub guest_clocksource: Option<String>,
     pub cobalt_version: Option<String>,
+    /// An older takt skips these four, so they need no new version.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub identity: Option<Identity>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host_name: Option<String>,
+    /// Its name in the Nix store.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub system: Option<String>,
+    /// Tells two PCs with one declaration apart.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub installation: Option<String>,
 }
 
 impl Environment {
@@ -320,6 +332,9 @@ impl Environment {
     pub fn facts(&self) -> Vec<(&'static str, String)> {
         let memory = self.memory_mib.map(|mib| format!("{mib} MiB"));
         let facts = [
+            ("Host name", self.host_name.as_ref()),
+            ("System", self.system.as_ref()),
+            ("Installation", self.installation.as_ref()),
             ("Computer", self.computer.as_ref()),
             ("Mainboard", self.mainboard.as_ref()),
             ("Firmware", self.firmware.as_ref()),
@@ -339,7 +354,8 @@ impl Environment {
             ("Plan SHA-256", Some(&self.plan_sha256)),
             ("takt", Some(&self.takt_version)),
         ];
-        let known = facts.into_iter();
+        let identity = self.identity.iter().flat_map(Identity::labelled);
+        let known = identity.chain(facts);
         known
             .filter_map(|(label, value)| Some((label, value?.clone())))
             .collect()

@@ -15,7 +15,7 @@ use crate::{Criteria, Purpose, Report, Source, html};
 
 const MAX_INPUT_MIB: u64 = 64;
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub struct Options {
     /// The highest latency that passes [default: a stored run's own limit, else 50]
     #[arg(long, value_name = "N", value_parser = positive_us)]

@@ -1,5 +1,6 @@
 //! Judges a stored run or a log, and presents the result as text, JSON or a page.
 
+pub mod acceptance;
 pub mod bus;
 mod chart;
 pub mod compare;
@@ -85,6 +86,11 @@ impl Source {
             file: printable(name),
             sha256: hex::encode(Sha256::digest(content)),
         }
+    }
+
+    /// Without its folder, which means nothing to whoever is handed a page.
+    fn file_name(&self) -> &str {
+        self.file.rsplit('/').next().unwrap_or_default()
     }
 }
 

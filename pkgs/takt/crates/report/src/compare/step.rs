@@ -6,9 +6,9 @@
 use serde::Serialize;
 
 use super::{Stage, rank_sum};
-use crate::Report;
 use crate::figures::{duration, latency, to_whole_ns};
 use crate::table::Tone;
+use crate::{Report, Verdict};
 
 /// A longer run finds a higher maximum. This much is the noise of the tools' clocks.
 const DURATION_TOLERANCE: f64 = 0.02;
@@ -24,6 +24,8 @@ pub struct Step {
     /// `None` where no test was made.
     pub p_value: Option<f64>,
     pub reason: String,
+    /// Set if one stage breaks a limit that the other passes. That needs no repeats.
+    pub against_limit: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -62,8 +64,26 @@ impl Step {
             change_us: medians.map(|(from_us, to_us)| to_whole_ns(to_us - from_us)),
             p_value,
             reason,
+            against_limit: against_limit(from, to).or_else(|| against_limit(to, from)),
         }
     }
+
+    pub(crate) fn conclusion(&self) -> (&str, Tone) {
+        match (self.outcome, &self.against_limit) {
+            (Outcome::NotSupported | Outcome::TooFewRepeats, Some(it)) => (it, Tone::Plain),
+            (outcome, _) => outcome.words(),
+        }
+    }
+}
+
+fn against_limit(failing: &Stage, passing: &Stage) -> Option<String> {
+    let limits_us = (failing.reports().chain(passing.reports())).map(|it| it.max_latency_us);
+    let limit_us = limits_us.clone().next();
+    let has_one_limit = first_unlike(limits_us).is_none();
+    (has_one_limit && failing.max_us > limit_us && passing.verdict == Verdict::Pass).then(|| {
+        let [bad, limit, good] = [failing.max_us, limit_us, passing.max_us].map(latency);
+        format!("{bad} fails the limit of {limit}, which {good} meets")
+    })
 }
 
 fn weigh(from: &Stage, to: &Stage, significance: f64) -> (Outcome, Option<f64>, String) {

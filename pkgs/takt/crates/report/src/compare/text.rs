@@ -20,7 +20,7 @@ impl Display for Comparison {
             writeln!(out, "{overlay}")?;
         }
         for step in &self.steps {
-            let (outcome, _) = step.outcome.words();
+            let (outcome, _) = step.conclusion();
             wrap(
                 out,
                 "  ",

@@ -1,5 +1,6 @@
 //! Reports and comparisons as one printable page that needs no other file and runs no script.
 
+mod acceptance;
 mod axis;
 mod charts;
 mod plot;
@@ -20,6 +21,7 @@ use crate::compare::Comparison;
 use crate::figures::grouped;
 use crate::table::{Table, Tone};
 use crate::{Report, Source};
+pub use acceptance::of_acceptance;
 use plot::Plot;
 pub use tour::of_tour;
 
@@ -74,7 +76,7 @@ impl<'a> ReportPage<'a> {
                 Some(Tool::Ethercat) => "Bus round trip",
                 _ => "Latency",
             },
-            subject: source.file.clone(),
+            subject: source.file_name().into(),
             method: report.method(),
             criteria: tables::criteria(report, run),
             histogram: charts::histogram(report),
@@ -90,7 +92,7 @@ impl<'a> ReportPage<'a> {
 
 pub fn of_log(report: &Report, source: &Source, text: &str) -> Result<String> {
     let page = ReportPage {
-        outputs: vec![(source.file.clone(), raw(text, MAX_RAW_BYTES))],
+        outputs: vec![(source.file_name().into(), raw(text, MAX_RAW_BYTES))],
         ..ReportPage::new(report, source, None)
     };
     Ok(page.render()?)
@@ -99,10 +101,7 @@ pub fn of_log(report: &Report, source: &Source, text: &str) -> Result<String> {
 pub fn of_run(report: &Report, source: &Source, run: &Run) -> Result<String> {
     let mut page = ReportPage::new(report, source, Some(run));
     page.subject = printable(&format!("{}, {}", run.place(), run.started_at));
-    page.method += &match &run.loads[..] {
-        [] => " · no load".into(),
-        loads => printable(&format!(" · load: {}", loads.join(", "))),
-    };
+    page.method += &printable(&format!(" · {}", loads_of(run)));
     if let Some(exchanges) = &run.exchanges {
         let record = raw(&serde_json::to_string_pretty(exchanges)?, MAX_RAW_BYTES);
         page.outputs.push(("The host's record".into(), record));
@@ -127,9 +126,29 @@ pub fn of_comparison(comparison: &Comparison) -> Result<String> {
         maxima: Some(charts::maxima(comparison)),
         timeline: charts::timeline_overlay(comparison),
         runs: tables::runs(comparison),
-        remarks: comparison.remarks(),
+        remarks: without_hints(&comparison.remarks()),
     };
     Ok(page.render()?)
+}
+
+fn loads_of(run: &Run) -> String {
+    match &run.loads[..] {
+        [] => "no load".into(),
+        loads => format!("load: {}", loads.join(", ")),
+    }
+}
+
+/// A sentence may end in advice on a flag, after a semicolon. That is for the terminal.
+fn without_hints(sentences: &[String]) -> Vec<String> {
+    let is_flag = |word: &str| {
+        let name = word.trim_start_matches('-');
+        name != word && name.starts_with(|it: char| it.is_ascii_alphabetic())
+    };
+    let fact = |sentence: &String| match sentence.rsplit_once("; ") {
+        Some((fact, hint)) if hint.split(' ').any(is_flag) => fact.to_owned(),
+        _ => sentence.clone(),
+    };
+    sentences.iter().map(fact).collect()
 }
 
 /// A tool's output with its control characters made visible, and without its middle if long.

@@ -170,19 +170,20 @@ fn spreads(report: &Report) -> Table {
         "Computed from",
     ];
     let mut table = Table::of_figures("spreads", &columns);
-    for (name, spread) in [
-        ("min: each second's best", report.statistics.min),
-        ("avg: all samples", report.statistics.avg),
-        ("max: each second's worst", report.statistics.max),
+    // The mean of buckets is too low, and would stand beside the tool's own for the same samples.
+    for (name, spread, own_mean_us) in [
+        ("min: each second's best", report.statistics.min, None),
+        ("avg: all samples", report.statistics.avg, report.avg_us),
+        ("max: each second's worst", report.statistics.max, None),
     ] {
         let Some(spread) = spread else { continue };
-        let basis = if spread.from_buckets {
-            "buckets, rounded down"
-        } else {
-            "exact figures"
+        let basis = match (spread.from_buckets, own_mean_us) {
+            (true, None) => "buckets, rounded down",
+            (true, Some(_)) => "the tool's mean, and buckets",
+            (false, _) => "exact figures",
         };
         let (mean, deviation) = (
-            format!("{:.3}", spread.mean_us),
+            format!("{:.3}", own_mean_us.unwrap_or(spread.mean_us)),
             format!("{:.3}", spread.std_dev_us),
         );
         table.add([name, &grouped(spread.samples), &mean, &deviation, basis]);
@@ -258,13 +259,7 @@ pub(super) fn audit(run: Option<&Run>) -> Table {
             Status::Unknown => (Tone::Doubtful, "unknown"),
             Status::NotApplicable => (Tone::Plain, "does not apply"),
         };
-        let mut found = finding.found.clone().unwrap_or("nothing readable".into());
-        found.extend(
-            finding
-                .remedy
-                .iter()
-                .map(|remedy| format!(". Remedy: {remedy}")),
-        );
+        let found = finding.found.clone().unwrap_or("nothing readable".into());
         table.add_toned(tone, [&finding.id, &finding.expected, &found, result]);
     }
     table
@@ -272,7 +267,7 @@ pub(super) fn audit(run: Option<&Run>) -> Table {
 
 pub(super) fn configuration(report: &Report, source: &Source, run: Option<&Run>) -> Table {
     let mut table = Table::of_words("configuration", &[""; 0]);
-    table.add(["Source", &source.file]);
+    table.add(["Source", source.file_name()]);
     table.add(["Source SHA-256", &source.sha256]);
     table.add(["Method", &report.method()]);
     let Some(run) = run else {
@@ -337,7 +332,7 @@ fn add_leaves(table: &mut Table, path: &str, value: &Value) {
 pub(super) fn steps(comparison: &Comparison) -> Table {
     let mut table = Table::of_words("steps", &["Step", "Evidence", "Conclusion"]);
     for step in &comparison.steps {
-        let (outcome, tone) = step.outcome.words();
+        let (outcome, tone) = step.conclusion();
         table.add_toned(
             tone,
             [
