@@ -6,7 +6,7 @@ from eval.flake import CHECKOUT, run
 
 RULES = CHECKOUT / "modules/host/monitoring/alerts.yml"
 CASES = CHECKOUT / "checks/alerts/cases.yml"
-MANUAL = CHECKOUT / "docs/watching.md"
+MANUAL = CHECKOUT / "docs/monitoring.md"
 
 
 def metrics_of_takt():

@@ -55,7 +55,7 @@ class Site:
 
     def refusal(self):
         said, why = self.on_the_plant_pc()
-        assert said == "Refused: nothing is staged."
+        assert said == "Refused: nothing has changed."
         return why
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .flake import CHECKOUT, source_files
+from .manual import examples
 
 DIGESTS = CHECKOUT / "checks/eval/digests"
 EVERY_AREA = ("flake.nix", "flake.lock")
@@ -31,6 +32,8 @@ class Area:
         digest = hashlib.sha256()
         for file in filter(self.holds, nix_sources()):
             digest.update(f"{file}\0".encode() + (CHECKOUT / file).read_bytes() + b"\0")
+        if "examples" in self.tests:
+            digest.update(repr(examples()).encode())
         return digest.hexdigest() + "\n"
 
     def is_evaluated(self) -> bool:
@@ -90,6 +93,7 @@ AREAS = (
         ),
         ("declarations", "cpu_lists", "suggest"),
     ),
+    Area("examples", ("modules/host/guests/options/",), ("examples",)),
     GOLDENS,
     Area("iso", ("modules/iso", "hosts/plantpc/", *PROFILES), ("iso", "offline")),
     Area("templates", ("hosts/templates/", "modules/flake-lib/", "guests/blink/"), ("templates",)),

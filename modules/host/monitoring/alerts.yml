@@ -1,4 +1,4 @@
-# Prometheus' alert rules for takt hosts. Name their scrape job "takt". docs/watching.md explains them.
+# Prometheus' alert rules for takt hosts. Name their scrape job "takt". docs/monitoring.md explains them.
 groups:
   - name: takt-metrics
     rules:

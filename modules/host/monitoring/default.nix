@@ -1,4 +1,4 @@
-# Watching a machine that is in service. docs/watching.md explains it.
+# Watching a machine that is in service. docs/monitoring.md explains it.
 {
   imports = [
     ./metrics.nix

@@ -79,7 +79,7 @@ in
     enable = lib.mkOption {
       type = lib.types.bool;
       default = true;
-      description = "Whether a timer audits for drift and writes [metrics](watching.md) to `${folder}`. It opens no port.";
+      description = "Whether a timer audits for drift and writes [metrics](monitoring.md) to `${folder}`. It opens no port.";
     };
     intervalSeconds = lib.mkOption {
       type = lib.types.int;

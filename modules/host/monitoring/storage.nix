@@ -17,7 +17,7 @@ let
 in
 {
   options.takt.storage = {
-    maxMiB = limit 2048 "Beyond this, or half of their disk, the oldest runs and traces are deleted, but [none that is evidence](watching.md#stored-runs-and-logs). Null keeps all.";
+    maxMiB = limit 2048 "Beyond this, or half of their disk, the oldest runs and traces are deleted, but [none that is evidence](monitoring.md#stored-runs-and-logs). Null keeps all.";
     journalMiB = limit 1024 "The most that the host's journal takes. Null leaves systemd's limit: a tenth of the file system, up to 4 GiB.";
   };
 
