@@ -179,6 +179,8 @@ with subtest("With it, the guest's folder is on it"):
     recipe = machine.succeed(
         "cd /var/lib/takt; head -c 1M /dev/urandom > guests/plc/recipe; sha256sum guests/plc/recipe"
     )
+    # It may still be storing the incident of that end.
+    machine.succeed("systemctl stop takt-supervise@plc")
     machine.succeed("systemctl stop var-lib-takt.mount; rm /etc/takt-data-partition")
     in_partition(table_of(disk)["plant-root"], "touch stale")
 
