@@ -191,7 +191,7 @@ fn the_terminal_shows_the_table_and_the_overlay() {
 #[test]
 fn what_is_no_comparison_exits_2_with_the_cause() {
     for (arguments, cause) in [
-        ("old", "give 2 to 24 stages, not 1"),
+        ("old", "give 2 to 24 groups, not 1"),
         ("old old/empty", "empty has 0 files"),
         ("old gone.log", "cannot read gone.log"),
         ("old a=0.log a=0.log", "the same run"),

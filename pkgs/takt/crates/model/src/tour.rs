@@ -157,7 +157,7 @@ impl RoundResult {
         }
     }
 
-    /// Within the tour's folder, so that `takt compare` takes each name's folder as a stage.
+    /// Within the tour's folder, so that `takt compare` takes each name's folder as a group.
     pub fn run_file(&self) -> Result<PathBuf> {
         check_name(&self.name)?;
         Ok(PathBuf::from(&self.name).join(format!("round-{:02}.json", self.round)))

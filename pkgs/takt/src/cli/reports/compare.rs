@@ -20,7 +20,7 @@ use crate::cli::page::Page;
   takt compare runs/before/ runs/after/ --html compare.html
   takt compare idle=1.json idle=2.json loaded=3.json loaded=4.json")]
 pub(crate) struct Args {
-    /// A run or log, or a folder of repeats. Each is a stage, and those of one NAME are one stage
+    /// A run or log, or a folder of repeats. Each is a group, and those of one NAME are one group
     #[arg(value_name = "[NAME=]PATH", required = true)]
     stages: Vec<PathBuf>,
     #[command(flatten)]
@@ -31,7 +31,7 @@ pub(crate) struct Args {
     output: Output,
 }
 
-/// Passes whatever the runs' verdicts: the first stage of a tuning is expected to fail.
+/// Passes whatever the runs' verdicts: the runs from before a tuning are expected to fail.
 pub(super) fn run(args: Args) -> Result<bool> {
     args.page.ensure_writable()?;
     let mut room_bytes = MAX_BYTES;
@@ -70,13 +70,13 @@ fn group(arguments: &[PathBuf]) -> Result<Vec<(String, Vec<PathBuf>)>> {
     }
     ensure!(
         (2..=MAX_STAGES).contains(&stages.len()),
-        "give 2 to {MAX_STAGES} stages, not {}; a folder is one stage, and so are paths of one NAME",
+        "give 2 to {MAX_STAGES} groups, not {}; a folder is one group, and so are paths of one NAME",
         stages.len()
     );
     for (name, files) in &stages {
         ensure!(
             (1..=MAX_REPEATS).contains(&files.len()),
-            "the stage {name} has {} files; give it 1 to {MAX_REPEATS}",
+            "the group {name} has {} files; give it 1 to {MAX_REPEATS}",
             files.len()
         );
     }

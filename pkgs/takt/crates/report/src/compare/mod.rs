@@ -111,7 +111,7 @@ impl Comparison {
 
     pub(super) fn table(&self) -> Table {
         let columns = [
-            "Stage",
+            "Group",
             "Runs",
             "Min, µs",
             "Avg, µs",
@@ -184,7 +184,7 @@ impl Stage {
                 );
             }
         }
-        ensure!(!runs.is_empty(), "the stage {name} has no runs");
+        ensure!(!runs.is_empty(), "the group {name} has no runs");
         let reports = || runs.iter().map(|run| &run.report);
         let avg_sum_us: Option<f64> = reports().map(|run| run.avg_us).sum();
         let faults = |count: fn(&Report) -> Option<u64>| reports().map(count).reduce(sum_of_faults);

@@ -191,7 +191,7 @@ pub(crate) fn timeline_overlay(comparison: &Comparison) -> Option<Plot> {
 
 pub(super) fn maxima(comparison: &Comparison) -> Plot {
     let x = Axis::named(
-        "Stage",
+        "Group",
         (1..=comparison.stages.len()).map(|n| n.to_string()),
     );
     let mut plot = Plot::new("maxima", x, latency_axis("Worst", comparison.reports()));

@@ -346,7 +346,7 @@ pub(super) fn steps(comparison: &Comparison) -> Table {
 }
 
 pub(super) fn runs(comparison: &Comparison) -> Table {
-    let columns = ["Stage", "Source", "Method", "Max, µs", "Verdict"];
+    let columns = ["Group", "Source", "Method", "Max, µs", "Verdict"];
     let mut table = Table::of_words("runs", &columns);
     for stage in &comparison.stages {
         for run in &stage.runs {
