@@ -10,11 +10,11 @@ use takt_sys::Machine;
 use super::output::Output;
 use crate::lifecycle::status::Status;
 
-/// Shows the booted, staged and last good generation, the gate and the guests.
+/// Shows the booted, next and last good generation, the gate and the guests.
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// After an update: wait this long, such as 30m, for the gate and the guests. Do not pass if
-    /// the machine went back, or has not booted what is staged
+    /// the machine went back, or has not booted the next system
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
     wait: Option<Duration>,
     /// Pass only if this system is the booted one, whatever became of earlier updates

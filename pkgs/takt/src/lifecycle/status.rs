@@ -197,7 +197,7 @@ impl Status {
         let staged = self.staged.as_ref();
         if let Some(staged) = staged.filter(|it| Some(*it) != self.rolled_back.as_ref()) {
             return Some(format!(
-                "{staged} is staged and not booted; 'takt diff' says what it takes"
+                "{staged} is the next system, not yet booted; 'takt diff' says what it takes"
             ));
         }
         if let Some(failed) = &self.rolled_back {
@@ -259,7 +259,7 @@ impl fmt::Display for Status {
         if let Some(stage) = self.stage {
             row("Stage", &format!("{stage}: for measuring only"))?;
         }
-        row("Staged", &or_none(&self.staged))?;
+        row("Next", &or_none(&self.staged))?;
         for change in self.pending.iter().flat_map(|diff| &diff.changes) {
             row("", &change.to_string())?;
         }

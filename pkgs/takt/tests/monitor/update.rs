@@ -57,7 +57,7 @@ fn a_machine_that_went_back_or_never_rebooted_is_in_service_but_not_updated() {
     assert!(
         objection(None)
             .unwrap()
-            .starts_with("generation 9 is staged")
+            .starts_with("generation 9 is the next system")
     );
 }
 

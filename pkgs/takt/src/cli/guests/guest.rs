@@ -27,7 +27,7 @@ pub(crate) enum Command {
         #[command(flatten)]
         output: Output,
     },
-    /// Takes a staged system that changes only programs, with a probation and no reboot.
+    /// Takes the next system if it changes only programs, with a probation and no reboot.
     Update(Programs),
     /// Goes back to the programs from before the last update.
     Rollback(Programs),
@@ -133,7 +133,7 @@ pub(super) fn run(command: Command) -> Result<bool> {
         }
         Command::Update(programs) => {
             let Some(change) = Change::staged(&machine)? else {
-                eprintln!("takt: nothing is staged; 'nixos-rebuild boot' stages an update");
+                eprintln!("takt: no update is waiting; 'nixos-rebuild boot' installs one");
                 // Or a repeated command would let the next wave of a fleet go ahead.
                 let failed = gate::rolled_back(&machine, &plan)?;
                 failed
