@@ -63,3 +63,36 @@ fn cyclictests_small_writes_are_gathered_and_none_is_lost() {
         assert!(texts.len() <= 20, "{texts:?}");
     });
 }
+
+/// As cyclictest is while it starts its thread, or while it prints the report before.
+const BUSY_MAIN_THREAD: &str = r#"
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+static void report(int number) {}
+static void *measure(void *nothing) {
+  puts(sleep(60) ? "interrupted" : "never asked");
+  exit(0);
+}
+int main(void) {
+  pthread_t thread;
+  sigset_t set;
+  signal(SIGUSR1, report);
+  pthread_create(&thread, 0, measure, 0);
+  sigfillset(&set);
+  pthread_sigmask(SIG_BLOCK, &set, 0);
+  while (sigpending(&set), !sigismember(&set, SIGUSR1)) usleep(10000);
+  usleep(200000);
+  puts("asked");
+}"#;
+
+#[test]
+fn asking_cyclictest_for_a_report_never_interrupts_its_measuring_thread() {
+    let script =
+        format!("cc -pthread -xc -o $0.bin - <<'END' && exec $0.bin{BUSY_MAIN_THREAD}\nEND");
+    with_stand_in("cyclictest", &script, |texts| {
+        assert_eq!(texts, ["asked\n"])
+    });
+}

@@ -153,6 +153,13 @@ impl Running {
         let _ = kill_process(Pid::from_child(&self.child), signal);
     }
 
+    #[allow(unsafe_code)]
+    fn signal_main_thread(&self, signal: Signal) {
+        let pid = Pid::from_child(&self.child).as_raw_nonzero().get();
+        // SAFETY: the call takes only numbers. rustix has no wrapper for it.
+        unsafe { libc::syscall(libc::SYS_tgkill, pid, pid, signal.as_raw()) };
+    }
+
     /// Neither of the two prints anything until its end, unless asked.
     fn ask_progress(&self, machine: &Machine) -> Option<Reply> {
         match self.tool {
@@ -160,7 +167,9 @@ impl Running {
             Tool::Cyclictest
                 if self.catches(Signal::USR1) && self.status_field("Threads")? != "1" =>
             {
-                self.signal(Signal::USR1);
+                // A signal to the process can reach the measuring thread, which then ends and
+                // leaves the main thread waiting for ever.
+                self.signal_main_thread(Signal::USR1);
                 None
             }
             // Until rtla has set up, the file may be that of an earlier run.
