@@ -87,6 +87,17 @@ def report(folder: Path, *flags: str | Path) -> str:
     return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False).stdout
 
 
+def play_boots(machine: Machine, planned: int) -> None:
+    """A system that goes down adds a boot, in which the full system records that."""
+    for number in range(1, 2 * planned + 1):
+        with step(f"Boot {number}, unattended; {planned} are planned"):
+            machine.start()
+            machine.wait_for_shutdown()
+        if b"takt: the tour is over" in machine.console_log.read_bytes():
+            return
+    raise MachineError(f"the tour has not ended after {2 * planned} boots")
+
+
 def take_tour(machine: Machine, name: str, flags: str, boots: int) -> Path:
     """Starts on the full system, and ends on it."""
     releases = int(machine.succeed(RELEASE_COUNT))
@@ -94,14 +105,14 @@ def take_tour(machine: Machine, name: str, flags: str, boots: int) -> Path:
     # The reboot could cut the answer off.
     machine.succeed(f"systemd-run --on-active=1 takt tour start {flags}")
     machine.wait_for_shutdown()
-    for number in range(1, boots + 1):
-        with step(f"Boot {number} of {boots}, unattended"):
-            machine.start()
-            machine.wait_for_shutdown()
+    play_boots(machine, boots)
     with step("The machine is back on the full system, and releases its guest"):
         machine.succeed("test ! -e /var/lib/takt/tours/active")
         wait_for_releases(machine, releases + 1)
-    return fetch(machine, "$(ls -d /var/lib/takt/tours/2* | tail -n 1)", name)
+    results = fetch(machine, "$(ls -d /var/lib/takt/tours/2* | tail -n 1)", name)
+    # Only this says why a system went down, and the next plant overwrites it.
+    shutil.copy(machine.console_log, RESULTS / f"{name}-console.log")
+    return results
 
 
 def compare(part: str, arguments: argparse.Namespace) -> Path:
