@@ -16,6 +16,12 @@ from .system import System
 
 CONSOLE_LOG = CACHE / "rig-console.log"
 HEARTBEAT_S = 5
+# The plant's disk goes with it, and a guest's hang leaves little in the host's journal.
+EVIDENCE = {
+    "The end of the plant's journal": "journalctl -b -n 60 --no-hostname",
+    "Its last incident": "takt incidents $(ls -t /var/lib/takt/incidents | sed 's/.json$//;q')",
+    "Its status": "takt status 2>&1",
+}
 
 
 @contextmanager
@@ -62,5 +68,6 @@ def show_logs(machine: Machine) -> None:
     print(f"The end of {CONSOLE_LOG}:", *console[-30:], sep="\n", file=sys.stderr)
     if machine.is_connected:
         with suppress(MachineError, OSError):
-            _, journal = machine.execute("journalctl -b -n 60 --no-hostname", timeout=30)
-            print("The end of the plant's journal:", journal, sep="\n", file=sys.stderr)
+            for title, command in EVIDENCE.items():
+                _, text = machine.execute(command, timeout=30)
+                print(f"{title}:", text, sep="\n", file=sys.stderr)
