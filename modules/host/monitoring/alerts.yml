@@ -1,4 +1,5 @@
-# Prometheus' alert rules for takt hosts. Name their scrape job "takt". docs/monitoring.md explains them.
+# Prometheus' alert rules for takt hosts. Name their scrape job "takt".
+# `promtool test rules checks/alerts/cases.yml` tests them.
 groups:
   - name: takt-metrics
     rules:

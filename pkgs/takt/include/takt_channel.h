@@ -3,7 +3,7 @@
  *
  * Only open and close make system calls. The rest never blocks or allocates, and has no loop but
  * the copy of one message, so a Cobalt thread stays in primary mode. One thread may send while
- * another receives. Errors are negative errno values. docs/channel.md has the layout.
+ * another receives. Errors are negative errno values. docs/internals.md has the layout.
  *
  * For GCC and Clang, as C99 or C++11, with POSIX.1-2008 visible (the default, or _GNU_SOURCE). */
 #ifndef TAKT_CHANNEL_H

@@ -1,4 +1,4 @@
-//! One pass over the machine, for Prometheus. docs/monitoring.md lists the metrics.
+//! One pass over the machine, for Prometheus. Each metric's help line says what it means.
 
 use std::fmt;
 use std::time::{Duration, SystemTime};

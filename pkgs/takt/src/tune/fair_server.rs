@@ -1,8 +1,8 @@
-//! Replacing the scheduler's fair server on the guests' CPUs. docs/tuning.md has the measurements.
+//! Replacing the scheduler's fair server on the guests' CPUs.
 //!
 //! The server lets ordinary threads run above any FIFO priority, and enforces its budget only
 //! at a tick. So it is turned off, and the kernel's workers, which cannot leave the CPU, each
-//! get a deadline budget that a timer enforces.
+//! get a deadline budget that a timer enforces. docs/internals.md has the measurements.
 
 use std::time::Duration;
 

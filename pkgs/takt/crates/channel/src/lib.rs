@@ -1,4 +1,4 @@
-//! The shared-memory link between a guest and the host. docs/channel.md has the layout, and
+//! The shared-memory link between a guest and the host. docs/internals.md has the layout, and
 //! include/takt_channel.h is the guest's end. A host program needs only [`Link`].
 
 pub mod health;
