@@ -78,7 +78,7 @@ static int open_device(void) {
   char group_path[64];
   int model = VFIO_TYPE1v2_IOMMU;
 
-  /* The device does no DMA, so it needs no IOMMU. */
+  /* The device does no DMA, so it needs no IOMMU. That mode taints the guest's kernel. */
   if (iommu_group() < 0)
     write_to(fopen("/sys/module/vfio/parameters/enable_unsafe_noiommu_mode", "we"), "1",
              "turn on VFIO's no-IOMMU mode; the kernel needs CONFIG_VFIO_NOIOMMU");

@@ -1,5 +1,6 @@
 /* NXP's PCA9685 on Linux' I2C: joints 1 to 6 are its outputs 0 to 5. Every access is an ordinary
- * Linux call that sleeps for milliseconds, so this driver is not real-time. */
+ * Linux call that sleeps for milliseconds, so this driver is not real-time. The chip must be the
+ * controller's alone, since all its outputs share the mode and the prescaler that this sets. */
 #include <errno.h>
 #include <fcntl.h>
 #include <glob.h>

@@ -64,8 +64,8 @@ static inline uint32_t *takt_slot(struct takt_channel *channel, size_t ring, uin
   return channel->memory.words + TAKT_AT_RINGS + slot * channel->slot_words;
 }
 
-/* 0, -EAGAIN if the ring is full (nothing is overwritten), -EMSGSIZE, or -EPROTO if it is damaged.
- */
+/* 0, -EAGAIN if the ring is full (nothing is overwritten), -EMSGSIZE if the message is longer than
+ * `max_message_bytes`, or -EPROTO if the ring is damaged. */
 static inline int takt_channel_send(struct takt_channel *channel, const void *message,
                                     size_t bytes) {
   uint32_t *slot = takt_slot(channel, 1, channel->sent);
@@ -126,7 +126,8 @@ static inline void takt_memory_close(struct takt_memory *memory) {
 }
 
 /* Maps the file at `path` if it begins with `magic`. sysfs maps a device uncached, so a device's
- * memory, at `physical`, is taken from /dev/mem where that is allowed. */
+ * memory, at `physical`, is taken from /dev/mem where that is allowed. Uncached memory is slow
+ * on AMD, where KVM obeys the guest's choice. */
 static inline int takt_memory_map(struct takt_memory *memory, const char *path, uint64_t physical,
                                   uint32_t magic) {
   const int access = PROT_READ | PROT_WRITE;
@@ -243,6 +244,7 @@ static inline int takt_channel_open(struct takt_channel *channel, const char *pa
   return 0;
 }
 
+/* Lets another program open the channel. What was sent still arrives. */
 static inline void takt_channel_close(struct takt_channel *channel) {
   takt_memory_close(&channel->memory);
 }

@@ -1,4 +1,4 @@
-/* Paces a control program's cycle, and reports it to the host. docs/supervision.md has the layout.
+/* Paces a control program's cycle, and reports it to the host.
  * SPDX-License-Identifier: MIT
  *
  * A report is a few stores, so a Cobalt thread stays in primary mode and the guest makes no exit.
@@ -14,7 +14,33 @@
 #define TAKT_HEALTH_MAGIC 0x4c484b54u /* "TKHL" */
 #define TAKT_HEALTH_VERSION 1u
 
-/* Places in the shared memory, counted in 32-bit words. */
+/* The health memory, version 1, is the 512 KiB (BAR 2) of the ivshmem device at 00:1e.0. Each field
+ * is a little-endian 32-bit number, and all counts wrap. The offsets here are in bytes.
+ *
+ * The host writes, before the guest starts:
+ *   0, 4           "TKHL", and the version
+ *
+ * The program writes:
+ *   128            the session, which is odd while it means to cycle
+ *   132            its process id
+ *   136, 140       the cycles, and the overruns
+ *   144, 148, 152  the worst lateness, the worst run time, and the sum of the lateness, in ns
+ *   156, 160, 164  the number, lateness and run time of the last cycle that missed
+ *   192            24 counts of cycles that were up to 1, 2, 4 ... us late, each cycle in one
+ *   8192           the lateness and run time of cycle n, as pair n modulo 2048
+ *
+ * `takt heartbeat` writes, through pkgs/takt/crates/channel/src/health/:
+ *   4096           its beats
+ *   4100           the last session whose program ended with its service
+ *   4104           the count of core dumps
+ *   4108           the words of journal written
+ *   4160           the clock's offset in seconds, as the inverted bits of a 32-bit float
+ *   6144           a word for each of up to 512 control services. Its lower half is the state, from
+ *                  0: unknown, stopped, starting, running, stopping, failed. Its upper half counts
+ *                  the crashes.
+ *   262144         a ring of 256 KiB of journal text */
+
+/* The program's places in that memory, counted in 32-bit words. */
 enum {
   TAKT_AT_CYCLE_SESSION = 32,
   TAKT_AT_PID = 33,
@@ -39,6 +65,7 @@ struct takt_health { /* all private */
  */
 static inline int takt_polls(void) { return getenv("TAKT_POLLING") != NULL; }
 
+/* The time on the clock that takt_wait_until goes by. */
 static inline int64_t takt_now_ns(void) {
   struct timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);
@@ -66,7 +93,7 @@ static inline uint32_t takt_health_clamp(int64_t time_ns) {
 
 /* Call it at the end of each cycle: how late the cycle began, how long it ran, and how many
  * deadlines it missed. From the first call on, silence is a hang. If open failed, it does nothing.
- */
+ * A time above 4.29 s counts as that. */
 static inline void takt_health_report(struct takt_health *health, int64_t late_ns, int64_t run_ns,
                                       uint32_t overruns) {
   struct takt_memory *memory = &health->memory;
@@ -103,7 +130,8 @@ static inline void takt_health_pause(struct takt_health *health) {
 }
 
 /* Opens the guest's health memory, or with a `path` a file that stands in for it. 0, -ENODEV (the
- * guest has none), -EACCES (not root), -EBUSY (another program reports), or -EPROTONOSUPPORT. */
+ * guest has none), -EACCES (not root), -EBUSY (another program reports), or -EPROTONOSUPPORT
+ * (another version of the layout). After an error, report, pause and close do nothing. */
 static inline int takt_health_open(struct takt_health *health, const char *path) {
   const size_t used_words = TAKT_AT_RECENT + 2 * TAKT_RECENT_CYCLES;
   struct takt_memory *memory = &health->memory;
@@ -127,6 +155,8 @@ static inline int takt_health_open(struct takt_health *health, const char *path)
   return 0;
 }
 
+/* Pauses, and lets another program report. An exit without it looks like a hang, unless the program
+ * ends together with its control service and has no PID namespace of its own. */
 static inline void takt_health_close(struct takt_health *health) {
   takt_health_pause(health);
   if (health->memory.words)

@@ -65,6 +65,8 @@ impl<'a> Services<'a> {
     pub(super) fn look(&mut self, ask: impl Fn(&str) -> Result<String>) {
         let changed = self.started_or_ended();
         let session = self.memory.load(SESSION_AT, Acquire);
+        // The id of a program in a PID namespace means another process here, so such a program
+        // must close before it exits.
         let program = format!("/proc/{}", self.memory.load(PID_AT, Acquire));
         if !changed.is_empty() && !self.machine.has(program) {
             self.memory.store(ENDED_SESSION_AT, session, Release);

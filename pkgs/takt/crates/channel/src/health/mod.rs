@@ -1,5 +1,6 @@
 //! Version 1 of the memory in which a guest shows that it works. Only the guest writes it: the
 //! program through include/takt_health.h, and `takt heartbeat`. Places count 32-bit words.
+//! That header has the whole layout, in bytes.
 
 pub mod journal;
 
