@@ -1,5 +1,9 @@
 //! A stored benchmark. It holds the tools' raw output and no verdict, so that
 //! every later takt judges it afresh.
+//!
+//! A run on a bus is written as version 4. One with `exchanges` or `method.output` is written as
+//! version 3, which covers commands, interrupts, a tour's timer and `--histogram-us`. Every other
+//! run is written as version 2, and version 1 still opens.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -29,6 +33,7 @@ pub struct Run {
     pub guest: String,
     #[serde(default)]
     pub on_host: bool,
+    /// `accept` for either acceptance preset, and otherwise `None`.
     pub preset: Option<String>,
     pub method: Method,
     /// The limit that the run was started to meet.
@@ -37,7 +42,7 @@ pub struct Run {
     pub min_duration_s: Option<f64>,
     /// Empty for an idle machine.
     pub loads: Vec<String>,
-    /// The host was itself a virtual machine.
+    /// The host was itself a virtual machine, by its CPU flags or its firmware's name.
     pub emulated: bool,
     /// By the host's clock, from the request until the last tool has stopped measuring.
     pub elapsed_s: f64,
@@ -52,6 +57,7 @@ pub struct Run {
     /// In place of the tools' output, where takt did the timing itself.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub exchanges: Option<RoundTrips>,
+    /// Only of a run on a bus, whose round trips are in `exchanges`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub bus: Option<BusRun>,
     /// Under the load `day`. An older takt skips this key and the next, so they need no new version.
@@ -62,6 +68,7 @@ pub struct Run {
 }
 
 /// How often the hardware held the processor up during the run. Only Intel's processors count it.
+/// It does not change the verdict.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stalls {
     pub smis: Option<u64>,
@@ -293,6 +300,7 @@ impl fmt::Display for Method {
     }
 }
 
+/// The machine and the software that a run was made on. What they do not say is `None`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Environment {
     pub takt_version: String,
@@ -322,7 +330,7 @@ pub struct Environment {
     /// Its name in the Nix store.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub system: Option<String>,
-    /// Tells two PCs with one declaration apart.
+    /// A digest of the machine's id, which tells two PCs with one declaration apart.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub installation: Option<String>,
 }
@@ -369,17 +377,20 @@ pub struct VcpuRun {
     pub host_cpu: u32,
     /// Empty when the first one's tool measured this one too, as timerlat does.
     pub command: Vec<String>,
+    /// The tool's raw output, as is `stderr`.
     pub stdout: String,
     pub stderr: String,
     /// `None` when the tool was killed or never ended.
     pub exit_code: Option<i32>,
     pub disturbances: Disturbances,
-    /// What the host CPU took during the run, by row of /proc/interrupts.
+    /// What the host CPU took during the run, by row of /proc/interrupts. What the hardware posts
+    /// straight to a guest is not seen.
     pub interrupts: Option<BTreeMap<String, u64>>,
     /// A point for each rise, and one for the last report.
     #[serde(default)]
     pub worst_so_far: Vec<Worst>,
-    /// The longest that the host listened in vain between two reports.
+    /// The longest that the host listened in vain between two reports. A paused guest measures
+    /// nothing, so a long silence forbids a pass. A shorter pause can go unseen.
     pub longest_silence_s: Option<f64>,
 }
 
@@ -409,7 +420,7 @@ impl VcpuRun {
     }
 }
 
-/// What the host did to the vCPU's thread during the run.
+/// What the host did to the vCPU's thread during the run. Each is `None` in a run on the host.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Disturbances {
     pub involuntary_switches: Option<u64>,
