@@ -13,6 +13,7 @@ use takt_sys::text;
 use crate::logs::{self, Hints, Unit};
 use crate::{Criteria, Purpose, Report, Source, html};
 
+/// With this and the readers' own limits, a report needs less than 1 GB of memory.
 const MAX_INPUT_MIB: u64 = 64;
 
 #[derive(clap::Args, Default)]

@@ -1,5 +1,8 @@
 //! cyclictest's text output: the summary of `-q` and the live display, either of which a
 //! histogram may follow.
+//!
+//! A run that a trace threshold stopped early, or that measured another CPU than was asked for,
+//! still prints a summary. Neither passes.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;

@@ -1,4 +1,9 @@
 //! The screen output of Xenomai's `latency` and of EVL's `latmus`, which share their rows.
+//!
+//! `latency` exits with 0 after overruns, so only its figures count. With -b it dies at a mode
+//! switch without a summary, which fails the run if the log holds its stderr. It gives buckets and
+//! statistics as indices and never states -B, so the histogram is held against the summary.
+//! `latmus` may show its worst value in the summary alone, so the worst of rows and summary counts.
 
 use std::sync::LazyLock;
 

@@ -1,4 +1,7 @@
 //! The plot file of Xenomai's `latency -g`.
+//!
+//! The tool adds 1 to each count, and pads both ends with a marker. Both are removed, and the rows
+//! are then held against the header.
 
 use std::sync::LazyLock;
 

@@ -78,6 +78,7 @@ impl Figures {
         }
         self.widen(run);
         run.avg_us = Some(self.avg_us);
+        // `latency` shows a stall of seconds as a negative minimum, and not in its maximum.
         if self.min_us < EARLIEST_CREDIBLE_US {
             run.doubt(format!(
                 "a minimum of {} µs is a clock fault, or a stall of seconds that wrapped around",

@@ -3,6 +3,10 @@
 //! Every reader sees the whole text and takes the runs that it knows, so a log of one tool
 //! cannot hide behind that of another. What a reader cannot make sense of becomes a doubt,
 //! and so does a line that looks like a tool's and that no reader took.
+//!
+//! A lost digit leaves no trace where nothing is padded or repeated. That is so in cyclictest's
+//! JSON, in hwlatdetect's summary without its stalls, in the header of `latmus -g`, and in a log
+//! whose padding a web page has removed.
 
 mod cyclictest;
 mod cyclictest_histogram;

@@ -1,4 +1,7 @@
 //! oslat, in the layouts of version 0.1 and of rt-tests.
+//!
+//! A run that a trace threshold stopped early never passes. One that shows 99.9% of its time
+//! counts as whole, so a stop within the last 0.1% goes unseen.
 
 use std::sync::LazyLock;
 

@@ -2,6 +2,9 @@
 //!
 //! Each CPU has up to three columns: the interrupt, the kernel thread and the return to user
 //! space. They time the same wake-ups, so only the last one is counted.
+//!
+//! A run that a trace threshold stopped early, or in which rtla missed events, still prints its
+//! table. Neither passes.
 
 use std::sync::LazyLock;
 
