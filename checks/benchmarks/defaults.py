@@ -1,7 +1,7 @@
 """A/B runs of takt's doubtful defaults, in one boot of the emulated plant PC.
 
 It takes the testbench for its card. The tunings in which that differs from the defaults do
-nothing for a polling guest on AMD.
+nothing for a polling guest on AMD. It holds no target, and only its counts mean anything.
 
 Run it with: cd checks; ./env python3 -m benchmarks.defaults
 """

@@ -1,4 +1,11 @@
-"""Time `takt exits` on traces of 100 MB and 1 GB: exits.py path/to/takt."""
+"""Time `takt exits` on traces of 100 MB and 1 GB: exits.py PATH/TO/takt (a release build).
+
+It fails at 100 MB of memory, or if ten times the input costs over eleven times the CPU time.
+Run it with:
+
+    checks/env sh -c 'cargo build --release --manifest-path pkgs/takt/Cargo.toml &&
+      python3 checks/benchmarks/exits.py "$CARGO_TARGET_DIR/release/takt"'
+"""
 
 import json
 import subprocess

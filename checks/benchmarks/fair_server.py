@@ -1,5 +1,7 @@
 """What a polling vCPU loses to the host's ordinary threads, and what waits for it.
 
+It holds no target. The emulator lengthens every gap, so compare the counts and the totals.
+
 Run it in checks/: ./env python3 -m benchmarks.fair_server
 """
 

@@ -1,4 +1,11 @@
-"""Time `takt report` on logs of 12 and 120 hours: report.py PATH/TO/takt (a release build)."""
+"""Time `takt report` on logs of 12 and 120 hours: report.py PATH/TO/takt (a release build).
+
+It makes its own logs. It fails if 12 hours take 0.1 s of CPU, or 120 hours over eleven times as
+long. Run it with:
+
+    checks/env sh -c 'cargo build --release --manifest-path pkgs/takt/Cargo.toml &&
+      python3 checks/benchmarks/report.py "$CARGO_TARGET_DIR/release/takt"'
+"""
 
 import json
 import random

@@ -1,5 +1,6 @@
 /* Times takt_health_report while another process reads as the supervisor does: report_cycle FILE.
- * Prints the mean of each of 100 batches, in nanoseconds. */
+ * Prints the mean of each of 100 batches, in nanoseconds. supervision.py builds and runs it, and
+ * holds the target. */
 #include <signal.h>
 #include <time.h>
 

@@ -1,4 +1,10 @@
-"""What supervision and a program update cost: python3 -m benchmarks.supervision [PART...]."""
+"""What supervision and a program update cost.
+
+It fails if a cycle's report takes 100 ns, if the host's 100 readings add 10 exits, or if an update
+holds the outputs over 5 s longer than a restart does.
+
+Run it with: cd checks; ./env python3 -m benchmarks.supervision [PART...]
+"""
 
 import argparse
 import json

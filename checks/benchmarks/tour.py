@@ -1,4 +1,11 @@
-"""Run `takt tour` on the emulated plant PC: the timer, a plant's day, the bus, and polling."""
+"""Run `takt tour` on the emulated plant PC: the timer, a plant's day, the bus, and polling.
+
+It takes one to two hours, wants two cores to itself, and leaves its runs in bench-results/. The
+targets are those of pkgs/takt/crates/report/src/tour/targets.rs. A missed one is a result, and
+does not fail the script.
+
+Run it with `make bench`, or: cd checks; ./env python3 -m benchmarks.tour
+"""
 
 import argparse
 import base64

@@ -42,6 +42,7 @@ def groups() -> list[Group]:
         if host and "\n# NixOS only: " not in text:
             group = by_host.setdefault(host[1], Group([], ["helpers"], [host[1]]))
             group.scenarios.append(file.stem)
+            # A line `# Needs: FILE` names a file that is played before the scenario.
             group.preludes += re.findall(r"^# Needs: (\S+)$", text, re.MULTILINE)
     return [
         *by_host.values(),

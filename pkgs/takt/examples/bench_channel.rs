@@ -1,6 +1,7 @@
 //! Round trips between two cores, through the channel and through a Unix socket.
 //!
-//!     cargo run --release --example bench_channel [MESSAGES [SOCKET_MESSAGES]]
+//!     checks/env cargo run --release --manifest-path pkgs/takt/Cargo.toml \
+//!         --example bench_channel [MESSAGES [SOCKET_MESSAGES]]
 //!
 //! Exits 1 unless every message came back in order and the ring's median is 10 times lower.
 //! Both ends spin, so on busy cores it takes minutes.
