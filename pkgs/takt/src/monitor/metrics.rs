@@ -1,4 +1,7 @@
 //! One pass over the machine, for Prometheus. Each metric's help line says what it means.
+//!
+//! Like any program, it starts RCU grace periods. In those the kernel prods an isolated CPU that
+//! stays in the host's kernel for some ticks, which can wake `rcuc` above the vCPU.
 
 use std::fmt;
 use std::time::{Duration, SystemTime};

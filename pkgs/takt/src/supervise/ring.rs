@@ -62,6 +62,7 @@ impl<'a> Ring<'a> {
                 host_cpu: Some(cpu),
                 latency_us: length_ns as f64 / 1e3,
                 uncertainty_us: (seen_ns.end - seen_ns.start) as f64 / 2e3,
+                // No counter is read here, so an SMI can look like the guest's own time.
                 blame: Blame::of(timeline, length_ns, |_| None),
             });
         }

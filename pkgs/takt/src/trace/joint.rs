@@ -1,4 +1,6 @@
 //! Recording host and guest together, through trace-cmd's own agent.
+//!
+//! Its files are on trace-cmd's clock, so their times are not those that takt prints.
 
 use std::io::{BufRead, BufReader, Write};
 use std::path::Path;

@@ -54,6 +54,7 @@ impl CpuSet {
 
     /// Reads a list in the kernel's whole syntax (lib/bitmap-str.c), as modules/lib/cpus.nix does.
     /// `last_cpu` is what `N` stands for, and where `all` ends; `None` forbids both.
+    /// Unlike the kernel, it reads on after a line break, and wants a separator after a pattern.
     pub fn parse(text: &str, last_cpu: Option<u32>) -> Result<Self> {
         let mut cpus = BTreeSet::new();
         for span in words(text) {

@@ -128,7 +128,8 @@ impl Tour {
         }
     }
 
-    /// In the oldest version that holds it, for the takt of an older system.
+    /// In the oldest version that holds it, for the takt of an older system. One that cannot read
+    /// a tour which is under way ends it.
     pub fn to_json(&self) -> Result<String> {
         let Settings { bus, loads, .. } = &self.settings;
         match !bus && loads.iter().all(|it| Load::ALL.contains(it)) {

@@ -69,7 +69,7 @@ pub(crate) fn is_withheld(path: &str) -> bool {
 }
 
 /// Gives each private word a number, the same in the plan as on the machine, so
-/// that the two still compare.
+/// that the two still compare. Under another plan, a parameter with a hidden value is missing.
 struct Pseudonyms {
     patterns: Vec<Regex>,
     numbers: HashMap<String, usize>,
