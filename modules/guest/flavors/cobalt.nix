@@ -44,6 +44,8 @@ in
     # The kernel is lean: it has the virtual hardware built in, and no drivers for real disks.
     initrd.includeDefaultModules = false;
     kernelParams = [
+      # Binding to the core grants CAP_SYS_NICE, CAP_IPC_LOCK and CAP_SYS_RAWIO, so the group is
+      # nearly root.
       "xenomai.allowed_group=${toString config.users.groups.xenomai.gid}"
       "xenomai.supported_cpus=0x${allVcpus}"
     ];

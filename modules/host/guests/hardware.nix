@@ -105,6 +105,7 @@ let
     "-device"
     "ivshmem-doorbell,chardev=takt-${device},vectors=1${place}"
   ];
+  # These take the next free slots, and so can move the devices of image.extraQemuArguments.
   channel = lib.optionals guest.channel.enable (
     sharedMemory guest.channelFolder "channel" ""
     ++ lib.optionals guest.channel.doorbell (sharedMemory guest.channelFolder "doorbell" "")

@@ -9,6 +9,8 @@
     cost = "None.";
     findings = [ "irq.on-isolated-cpus" ];
   };
+  # Memory statistics and the mixing of entropy need no tuning of their own. They reach a CPU only
+  # after work or device interrupts there, which the isolation keeps away.
   stopTick = {
     default = true;
     stage = "kernel";
@@ -67,6 +69,7 @@
     cost = "Starvation goes unreported.";
     findings = [ "parameter.rcupdate.rcu_cpu_stall_suppress" ];
   };
+  # They would interrupt an isolated CPU every few seconds.
   disableLockupDetectors = {
     default = true;
     stage = "kernel";
@@ -113,6 +116,7 @@
       "workqueue.writeback"
     ];
   };
+  # The polling would interrupt each CPU every five minutes.
   ignoreCorrectedErrors = {
     default = true;
     stage = "host";

@@ -9,6 +9,7 @@ let
   inherit (lib) types;
 in
 {
+  # The clock's watchdog would run twice a second, on one CPU after the other.
   forceTsc = {
     default = true;
     stage = "kernel";
