@@ -1,6 +1,6 @@
 """Time `takt audit` on 80 CPUs: audit.py PATH/TO/takt (a release build) [SAVED-TREE].
 
-It fails unless the tree and its snapshot each take under 100 ms. Run it with:
+It fails unless the tree and its snapshot each take under 100 ms of CPU. Run it with:
 
     checks/env sh -c 'cargo build --release --manifest-path pkgs/takt/Cargo.toml &&
       python3 checks/benchmarks/audit.py "$CARGO_TARGET_DIR/release/takt"'
