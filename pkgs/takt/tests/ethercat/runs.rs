@@ -248,3 +248,14 @@ fn a_stored_run_of_version_4_opens_whole_under_a_name_that_is_no_guests() {
     let path = takt_sys::runs::unused_path(Path::new("/dev/null"), &run);
     assert!(path.to_str().unwrap().ends_with("Z-_ethercat-plc.json"));
 }
+
+#[test]
+fn a_stored_run_keeps_the_last_digit_of_its_sums() {
+    let mut run = Run::from_json(include_str!("../fixtures/run-v4.json")).unwrap();
+    for ns in 1_000_001..1_000_100 {
+        let trips = run.exchanges.as_mut().unwrap();
+        trips.sum_of_squares_us2 += (f64::from(ns) / 1000.0).powi(2);
+        let reopened = Run::from_json(&run.to_json().unwrap()).unwrap();
+        assert_eq!(reopened.exchanges, run.exchanges);
+    }
+}
