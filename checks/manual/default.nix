@@ -5,6 +5,18 @@ let
   cell = text: lib.replaceStrings [ "\n" "|" ] [ " " "\\|" ] (lib.trim text);
   row = cells: "| ${lib.concatMapStringsSep " | " cell cells} |";
 
+  plainWords = {
+    "signed integer or floating point number" = "number";
+    "8 bit unsigned integer; between 0 and 255 (both inclusive)" = "integer from 0 to 255";
+    "signed integer" = "integer";
+    "absolute path" = "path";
+    "attribute set" = "set";
+    "(submodule)" = "options";
+  };
+  # A phrase before its own beginning, since the first match wins.
+  phrases = lib.reverseList (lib.attrNames plainWords);
+  plainType = lib.replaceStrings phrases (map (it: plainWords.${it}) phrases);
+
   context = {
     inherit lib;
     code =
@@ -30,8 +42,8 @@ let
         ++ map row rows
       );
     # Submodules and all, as NixOS' own manual has them.
-    options = lib.filter (it: it.visible && !it.internal) (
-      lib.optionAttrSetToDocList host.options.takt
+    options = map (it: it // { type = plainType it.type; }) (
+      lib.filter (it: it.visible && !it.internal) (lib.optionAttrSetToDocList host.options.takt)
     );
     tunings = import ../../modules/host/tuning/table {
       inherit lib;

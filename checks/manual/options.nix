@@ -36,7 +36,6 @@ in
 fill ./options.md {
   machine = tableOf "takt." others;
   guests = section "guests";
-  tuning = section "tuning";
   gate = section "gate";
   metrics = section "metrics";
   storage = section "storage";

@@ -3,14 +3,22 @@
   code,
   fill,
   table,
+  options,
   tunings,
   ...
 }:
 
 let
   shown = value: code (lib.generators.toPretty { multiline = false; } value);
+  valuesOf =
+    name:
+    let
+      option = lib.findFirst (it: it.name == "takt.tuning.${name}") null options;
+      example = lib.optionalString (option ? example) ", as in ${code option.example.text}";
+    in
+    lib.optionalString (option.type != "boolean") " (${option.type}${example})";
   row = name: it: [
-    "${code name} = ${it.defaultText or (shown (it.presets or it.default))}"
+    "${code name} = ${it.defaultText or (shown (it.presets or it.default))}${valuesOf name}"
     it.sets
     it.effect
     it.cost
