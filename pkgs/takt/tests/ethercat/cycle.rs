@@ -1,5 +1,6 @@
 //! The measured cycle, against a bus that is a thread.
 
+use std::cell::Cell;
 use std::io::Read;
 use std::os::unix::net::UnixDatagram;
 use std::thread;
@@ -25,7 +26,7 @@ fn played(
     bus: impl Fn(&[Vec<u8>]) -> Vec<Vec<u8>> + Sync,
 ) -> (Batch, Vec<Vec<u8>>, Result<()>) {
     let (near, far) = UnixDatagram::pair().unwrap();
-    let (near, mut batch, sent) = (near.into(), Batch::default(), std::cell::Cell::new(0));
+    let (near, mut batch, sent) = (near.into(), Batch::default(), Cell::new(0));
     thread::scope(|scope| {
         let capture = scope.spawn(|| {
             let (mut frames, mut frame) = (Vec::new(), [0; 100]);
@@ -63,13 +64,14 @@ fn a_cycle_that_polls_gets_its_answers_and_never_sleeps() {
     };
     for polls in [true, false] {
         let (near, far) = UnixDatagram::pair().unwrap();
-        let (near, mut batch, mut sent) = (socket2::Socket::from(near), Batch::default(), 0);
+        let (near, mut batch, sent) = (socket2::Socket::from(near), Batch::default(), Cell::new(0));
         // The bus answers in the same thread, so only the cycle could make that sleep.
         let report = |event| {
             if let Event::Sent { .. } = event {
                 let mut frame = [0; 60];
                 far.recv(&mut frame)?;
-                sent += far.send(&through(3, frame.into()))? / frame.len();
+                far.send(&through(3, frame.into()))?;
+                sent.set(sent.get() + 1);
             }
             batch.add(event);
             Ok(())
@@ -79,10 +81,11 @@ fn a_cycle_that_polls_gets_its_answers_and_never_sleeps() {
             cycle.polls = Some(Box::new(|frame| (&near).read(frame).is_ok()));
         }
         let before = sleeps();
-        cycle.run(PERIOD, 20, || false).unwrap();
+        // A busy machine skips periods, so it is the frames that are counted.
+        cycle.run(PERIOD, u64::MAX, || sent.get() == 20).unwrap();
         // A page fault can sleep too.
-        assert_eq!(sleeps() - before < sent as u64 / 2, polls);
-        assert_eq!((batch.round_trips_ns.len(), batch.lost), (sent, 0));
+        assert_eq!(sleeps() - before < 10, polls);
+        assert_eq!((batch.round_trips_ns.len(), batch.lost), (20, 0));
     }
 }
 
