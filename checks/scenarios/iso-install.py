@@ -1,18 +1,31 @@
-# From the stick to a changed tuning and a rollback, with no network. It needs the built ISO, so it
-# is a NixOS test only: checks/vm/iso.nix gives start_machine, ISO, and QEMU's command as PLANT.
+# From the stick to a changed tuning, a rollback and a spare PC, with no network. It needs the built
+# ISO, so it is a NixOS test only: checks/vm/iso.nix gives start_machine, ISO, and QEMU's command as
+# PLANT.
 import os
 
-DISK = os.path.abspath("plant-disk.img")
-with open(DISK, "wb") as image:
-    image.truncate(32 << 30)
 
-WITH_DISK = (
-    f"{PLANT} -drive id=disk,if=none,format=raw,file={DISK}"
-    " -device virtio-blk-pci,drive=disk,bootindex=2"
-)
-WITH_STICK = (
-    f"{WITH_DISK} -device qemu-xhci -drive id=stick,if=none,format=raw,readonly=on,file={ISO}"
+def blank_disk(name, size_gib):
+    with open(name, "wb") as image:
+        image.truncate(size_gib << 30)
+    return os.path.abspath(name)
+
+
+def plant_with(disk):
+    return (
+        f"{PLANT} -drive id=disk,if=none,format=raw,file={disk}"
+        " -device virtio-blk-pci,drive=disk,bootindex=2"
+    )
+
+
+DISK = blank_disk("plant-disk.img", 32)
+SPARE_DISK = blank_disk("spare-disk.img", 32)
+STICK = (
+    f" -device qemu-xhci -drive id=stick,if=none,format=raw,readonly=on,file={ISO}"
     " -device usb-storage,drive=stick,bootindex=1"
+)
+BACKUP_DRIVE = (
+    f" -drive id=backup,if=none,format=raw,file={blank_disk('backup-drive.img', 1)}"
+    " -device virtio-blk-pci,drive=backup"
 )
 # The installed flake has no output for this host, so a small one adds it.
 FLAKE = """{
@@ -44,7 +57,7 @@ def wait_until_kept():
     assert machine.succeed("findmnt -no LABEL /var/lib/takt").strip() == "takt-data"
 
 
-machine = start_machine(WITH_STICK, "stick")
+machine = start_machine(plant_with(DISK) + STICK, "stick")
 
 with subtest("The safe entry says what to run, and has taken nothing"):
     machine.wait_until_tty_matches("1", "takt install")
@@ -59,7 +72,7 @@ with subtest("It refuses the stick, and installs on the disk"):
     machine.succeed("echo vda | takt install vda >&2")
     machine.shutdown()
 
-machine = start_machine(WITH_DISK, "installed")
+machine = start_machine(plant_with(DISK), "installed")
 
 with subtest("The installed system boots, and its Cobalt guest passes the trial"):
     wait_until_kept()
@@ -98,11 +111,34 @@ with subtest("A bad tuning is rejected, and the machine goes back by itself"):
     machine.shutdown()
 
 with subtest("A reinstall keeps the data, and is on trial again"):
-    machine = start_machine(WITH_STICK, "stick_again")
+    machine = start_machine(plant_with(DISK) + STICK, "stick_again")
     machine.wait_for_unit("multi-user.target")
     machine.succeed("takt install vda --yes >&2")
     machine.shutdown()
-    machine = start_machine(WITH_DISK, "reinstalled")
+    machine = start_machine(plant_with(DISK) + BACKUP_DRIVE, "reinstalled")
     wait_until_kept()
     assert read("/var/lib/takt/guests/plc/recipe") == "42"
     machine.succeed("ls /var/lib/takt/trials-of-installation-1/*.json; test ! -e /root/plant")
+
+with subtest("A spare PC is installed from a backup, and passes a trial with the old data"):
+    fingerprints = "cat /etc/ssh/ssh_host_*.pub; stat -c %U:%a /var/lib/takt/guests/plc"
+    identity = machine.succeed(fingerprints)
+    (old_trial,) = takt("history")["trials"]
+    machine.succeed(
+        "echo edited > /etc/nixos/note",
+        "mkfs.vfat -I /dev/vdb; mount -m /dev/vdb /mnt",
+        "takt backup /mnt/press --yes --host-keys >&2",
+    )
+    machine.crash()
+    machine = start_machine(plant_with(SPARE_DISK) + STICK + BACKUP_DRIVE, "spare_stick")
+    machine.wait_for_unit("multi-user.target")
+    machine.succeed("mount -m /dev/vdb /mnt; takt install vda --yes --restore /mnt/press >&2")
+    machine.shutdown()
+    machine = start_machine(plant_with(SPARE_DISK), "spare")
+    wait_until_kept()
+    assert takt("history")["trials"][0]["runs"] != old_trial["runs"]
+    assert read("/var/lib/takt/guests/plc/recipe") == "42"
+    assert read("/etc/nixos-from-backup/note") == "edited"
+    assert machine.succeed(fingerprints) == identity
+    machine.succeed(f"test -s {old_trial['runs'][0]}")
+    machine.wait_until_succeeds("takt console plc --log | grep 'outputs are moving'")
