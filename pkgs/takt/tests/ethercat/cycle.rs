@@ -65,6 +65,7 @@ fn a_cycle_that_polls_gets_its_answers_and_never_sleeps() {
     for polls in [true, false] {
         let (near, far) = UnixDatagram::pair().unwrap();
         let (near, mut batch, sent) = (socket2::Socket::from(near), Batch::default(), Cell::new(0));
+        let mut sleeps_by_frame = Vec::new();
         // The bus answers in the same thread, so only the cycle could make that sleep.
         let report = |event| {
             if let Event::Sent { .. } = event {
@@ -72,6 +73,7 @@ fn a_cycle_that_polls_gets_its_answers_and_never_sleeps() {
                 far.recv(&mut frame)?;
                 far.send(&through(3, frame.into()))?;
                 sent.set(sent.get() + 1);
+                sleeps_by_frame.push(sleeps());
             }
             batch.add(event);
             Ok(())
@@ -80,11 +82,11 @@ fn a_cycle_that_polls_gets_its_answers_and_never_sleeps() {
         if polls {
             cycle.polls = Some(Box::new(|frame| (&near).read(frame).is_ok()));
         }
-        let before = sleeps();
         // A busy machine skips periods, so it is the frames that are counted.
         cycle.run(PERIOD, u64::MAX, || sent.get() == 20).unwrap();
-        // A page fault can sleep too.
-        assert_eq!(sleeps() - before < 10, polls);
+        // Reading the code in from disk sleeps too, many times over, but in few of the periods.
+        let periods_slept = sleeps_by_frame.windows(2).filter(|it| it[1] > it[0]);
+        assert_eq!(periods_slept.count() < 10, polls, "{sleeps_by_frame:?}");
         assert_eq!((batch.round_trips_ns.len(), batch.lost), (20, 0));
     }
 }
