@@ -75,7 +75,9 @@ def held_s(machine: Machine, command: str) -> float:
     """From the start of the guest's shutdown until the next program's first output."""
     machine.succeed(command)
     wait_for_cycle(machine)
-    stops = machine.succeed("journalctl -b -u microvm@plc -o short-unix | grep Stopping")
+    stops = machine.wait_until_succeeds(
+        "journalctl -b -u microvm@plc -o short-unix | grep Stopping"
+    )
     moved = machine.succeed(
         "date +%s.%N -d $(takt logs plc | grep 'are moving' | tail -n 1 | cut -d' ' -f1)"
     )

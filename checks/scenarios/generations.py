@@ -33,8 +33,7 @@ def wait_for_gate():
 
 
 def times_outputs_moved():
-    journal = machine.succeed("journalctl --sync; journalctl -a -b -u microvm@plc")
-    return journal.count("outputs are moving")
+    return read_journal("-b -u microvm@plc").count("outputs are moving")
 
 
 def wait_for_outputs(times):

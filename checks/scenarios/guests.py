@@ -62,7 +62,7 @@ with subtest("Garbage on the console reaches neither terminal nor journal raw"):
     before = int(machine.succeed(size))
     type_in("hmi", "head -c 30000 /dev/urandom")
     eventually(lambda: int(machine.succeed(size)) > before + 20000)
-    seen = machine.succeed("takt console hmi </dev/null; journalctl -a -o cat -u microvm@hmi")
+    seen = machine.succeed("takt console hmi </dev/null") + read_journal("-o cat -u microvm@hmi")
     assert "\x1b" not in seen + machine.succeed("takt console hmi --log")
     assert takt("guest status plc")["boot_id"] == survivor
 

@@ -24,6 +24,16 @@ def read(path):
     return machine.succeed(f"cat {path}").strip()
 
 
+def read_journal(selection):
+    # journalctl skips a file that grows or rotates just as it is opened, and still ends with
+    # status 0 (systemd issues 40053 and 41992). That would pass any check for a line's absence.
+    for _ in range(5):
+        text = machine.succeed(f"journalctl --sync; journalctl --all {selection} 2>&1")
+        if "/system.journal is truncated" not in text:
+            return text
+    raise AssertionError(text)
+
+
 def unacceptable_findings():
     findings = takt("audit", status=1)["findings"]
     return {it["id"]: it for it in findings if it["status"] not in ("pass", "not_applicable")}

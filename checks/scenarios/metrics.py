@@ -105,7 +105,7 @@ with subtest("A pass that cannot read the plan replaces the good figures"):
     machine.succeed("cd /run/takt; mv away.json plan.json")
     assert series['takt_collector_success{collector="plan"}'] == 0
     assert series["takt_audit_passed"] == 0 and not starting("takt_guest_up", series)
-    machine.succeed("journalctl --sync; journalctl -u takt-metrics | grep 'no plan is active'")
+    assert "no plan is active" in read_journal("-u takt-metrics")
 
 with subtest("The limit on stored runs is in force"):
     machine.succeed("systemctl start takt-prune.service; test -s /var/lib/takt/pruning.json")

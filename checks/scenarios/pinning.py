@@ -40,7 +40,7 @@ with subtest("A guest that cannot be pinned does not run"):
     machine.fail("systemctl restart microvm@plc")
     assert qemu_pid() == 0
     attempt = machine.succeed("systemctl show --property InvocationID --value microvm@plc").strip()
-    journal = machine.succeed(f"journalctl --sync; journalctl -a _SYSTEMD_INVOCATION_ID={attempt}")
+    journal = read_journal(f"_SYSTEMD_INVOCATION_ID={attempt}")
     assert "cannot move thread" in journal and "SeaBIOS" not in journal, journal
     assert unacceptable_findings()["guest.plc.running"]["found"].startswith("not running")
 

@@ -18,7 +18,7 @@ with subtest("A good system is kept, and only then do outputs move"):
     assert "on trial" in machine.fail(f"{SYSTEMS['retuned']}/bin/switch-to-configuration test 2>&1")
     wait_for_gate()
     wait_for_outputs(1)
-    journal = machine.succeed("journalctl -a -b -u takt-gate -u microvm@plc")
+    journal = read_journal("-b -u takt-gate -u microvm@plc")
     assert journal.index("kept: it passed its trial") < journal.index("outputs are moving"), journal
     kept = history()[-1]
     assert kept["verdict"] == "kept" and kept["generation"]["system"] == SYSTEMS["good"], kept

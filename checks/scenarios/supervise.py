@@ -94,7 +94,8 @@ with subtest("Garbage in the shared memory is a hang, and harms nothing"):
     type_in("plc", f"sleep 5; systemctl kill --signal=USR1 {SERVICE}")
     next_incident("hang", "overwritten its health memory")
     wait_for_restart(pid)
-    machine.fail("journalctl -b -u takt-supervise@plc | grep -i 'panicked\\|failed with'")
+    journal = read_journal("-b -u takt-supervise@plc")
+    assert not re.search("(?i)panicked|failed with", journal), journal
 
 with subtest("A frozen guest is ended, and past its restart limit stays down"):
     machine.succeed(f"kill -STOP {qemu_pid()}")
